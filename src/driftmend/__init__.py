@@ -1,0 +1,1 @@
+"""Find drift between databases, repair it within limits, and prove the repair."""

@@ -1,0 +1,3 @@
+from driftmend.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Workspaces, users, tokens and the audit log."""

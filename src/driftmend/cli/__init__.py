@@ -1,0 +1,70 @@
+"""The command line. A command's module is imported only when it runs, so that `compare` starts fast."""
+
+import importlib
+import sys
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from driftmend.cli.output import fail
+from driftmend.errors import DriftmendError
+from driftmend.version import __version__
+
+# Command name -> "module:attribute" under driftmend.cli, in the order that --help lists them.
+# The attribute is a function for a single command, or a typer.Typer for a group.
+COMMANDS = {
+    "demo": "demo:demo",
+    "compare": "compare:compare",
+    "repair": "repair:repair",
+    "repairs": "repairs:app",
+    "doctor": "doctor:doctor",
+}
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        module, _, attribute = COMMANDS[cmd_name].partition(":")
+        found = getattr(importlib.import_module(f"driftmend.cli.{module}"), attribute)
+        holder = typer.Typer()
+        if isinstance(found, typer.Typer):
+            holder.add_typer(found, name=cmd_name, no_args_is_help=True)
+        else:
+            holder.command(cmd_name)(found)
+        return typer.main.get_group(holder).commands[cmd_name]
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DriftmendError as error:
+            fail(error)
+
+
+app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"driftmend {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+) -> None:
+    """Find drift between databases, repair it within limits, and prove the repair."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="driftmend")
+    except Exception:
+        # Python would exit with 1, which scripts read as "drift found".
+        sys.excepthook(*sys.exc_info())
+        sys.exit(2)

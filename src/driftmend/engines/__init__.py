@@ -1,0 +1,1 @@
+"""The databases that driftmend reads and repairs."""

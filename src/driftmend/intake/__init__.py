@@ -1,0 +1,1 @@
+"""Pages and event pipelines that write to datasets."""

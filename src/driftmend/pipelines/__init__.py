@@ -1,0 +1,1 @@
+"""A source, its targets, and the schedule that compares and repairs them."""

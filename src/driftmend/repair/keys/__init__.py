@@ -1,0 +1,1 @@
+"""Repairs that make chosen target rows equal to their source."""

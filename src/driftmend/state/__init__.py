@@ -1,0 +1,1 @@
+"""driftmend's own database."""

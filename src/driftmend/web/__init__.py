@@ -1,0 +1,1 @@
+"""The HTTP edge: API, intake and console."""
