@@ -1,0 +1,116 @@
+"""Bearer tokens. Only a hash is stored, so a token is shown once."""
+
+import hashlib
+import secrets
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.access import audit
+from driftmend.access.actors import Actor, Role, actor_from, user_query
+from driftmend.access.users import find_user
+from driftmend.errors import Conflict, DriftmendError, InvalidInput, NotFound, Unavailable
+from driftmend.state import State
+from driftmend.state.columns import iso
+from driftmend.state.paging import Page, Paging, as_id, fetch_page
+from driftmend.state.tables.access import tokens, users
+
+# Noting every use would turn each read into a write.
+_NOTE_USE_EVERY = timedelta(minutes=5)
+_MAX_DAYS = 3650
+_MAX_LABEL = 200
+
+
+class Unauthenticated(DriftmendError):
+    """The caller has not shown who they are."""
+
+
+def authenticate(state: State, token: str) -> Actor:
+    now = clock.now()
+    query = (
+        user_query()
+        .add_columns(tokens.c.id.label("token_id"), tokens.c.expires_at, tokens.c.last_used_at)
+        .join(tokens, tokens.c.user_id == users.c.id)
+        .where(tokens.c.hash == _hash(token), tokens.c.revoked_at.is_(None), users.c.disabled_at.is_(None))
+    )
+    with state.read() as db:
+        found = db.execute(query).first()
+    if not found or (found.expires_at and found.expires_at <= now):
+        raise Unauthenticated(
+            "The token is unknown, expired or revoked.", "Make one with `driftmend token create`."
+        )
+    if not found.last_used_at or now - found.last_used_at > _NOTE_USE_EVERY:
+        with suppress(Unavailable), state.write() as db:
+            db.execute(tokens.update().where(tokens.c.id == found.token_id).values(last_used_at=now))
+    return actor_from(found, f"token {found.token_id}")
+
+
+def create_token(
+    state: State, actor: Actor, user_name: str, label: str | None = None, days: int | None = None
+) -> dict[str, Any]:
+    actor.require(Role.ADMIN)
+    if days is not None and not 1 <= days <= _MAX_DAYS:
+        raise InvalidInput(f"expiresInDays must be between 1 and {_MAX_DAYS}.", field="expiresInDays")
+    if label and len(label) > _MAX_LABEL:
+        raise InvalidInput(f"The label is longer than {_MAX_LABEL} characters.", field="label")
+    token = f"dm_{secrets.token_urlsafe(32)}"
+    now = clock.now()
+    with state.write() as db:
+        user = find_user(db, actor.workspace_id, user_name)
+        if user.disabled_at:
+            raise Conflict(f"{user_name} is disabled.", f"Run `driftmend user set {user_name} --enable`.")
+        added = tokens.insert().values(
+            user_id=user.id,
+            hash=_hash(token),
+            label=label,
+            created_at=now,
+            expires_at=now + timedelta(days=days) if days else None,
+        )
+        token_id = db.execute(added.returning(tokens.c.id)).scalar_one()
+        audit.record(db, actor, "token.create", str(token_id), user=user_name)
+        return {"token": token, **_to_json(db.execute(_visible(actor).where(tokens.c.id == token_id)).one())}
+
+
+def list_tokens(state: State, actor: Actor, paging: Paging) -> Page[dict[str, Any]]:
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        return fetch_page(db, _visible(actor), tokens.c.id, paging, _to_json)
+
+
+def revoke_token(state: State, actor: Actor, token_id: str) -> dict[str, Any]:
+    actor.require(Role.VIEWER)
+    this = tokens.c.id == as_id(token_id)
+    with state.write() as db:
+        if not (found := db.execute(_visible(actor).where(this)).first()):
+            raise NotFound(f"There is no token {token_id}.", "See `driftmend token list`.")
+        if not found.revoked_at:
+            db.execute(tokens.update().where(this).values(revoked_at=clock.now()))
+            audit.record(db, actor, "token.revoke", str(found.id), user=found.user)
+    return _to_json(found) | {"revoked": True}
+
+
+def _visible(actor: Actor) -> sa.Select[*tuple[Any, ...]]:
+    """Admins see their workspace's tokens, and others their own."""
+    query = sa.select(tokens, users.c.name.label("user")).join_from(tokens, users)
+    if actor.may(Role.ADMIN):
+        return query.where(users.c.workspace_id == actor.workspace_id)
+    return query.where(users.c.id == actor.user_id)
+
+
+def _hash(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def _to_json(row: Any) -> dict[str, Any]:
+    return {
+        "id": str(row.id),
+        "user": row.user,
+        "label": row.label,
+        "createdAt": iso(row.created_at),
+        "expiresAt": iso(row.expires_at),
+        "lastUsedAt": iso(row.last_used_at),
+        "revoked": row.revoked_at is not None,
+    }

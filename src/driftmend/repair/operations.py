@@ -1,0 +1,160 @@
+"""What people do with repairs of any kind. The CLI, the API and the console all call these."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.access import audit
+from driftmend.access.actors import Actor, Role
+from driftmend.errors import Conflict, NotFound
+from driftmend.repair import records, running
+from driftmend.repair.kinds import Action, kind_of
+from driftmend.repair.records import HEAD_START, Repair
+from driftmend.repair.states import NEXT, RepairState
+from driftmend.state import State, leases
+from driftmend.state.paging import Page, Paging, as_id, fetch_page
+from driftmend.state.tables.repairs import repairs
+
+
+def list_repairs(
+    state: State,
+    actor: Actor,
+    paging: Paging,
+    *,
+    kind: str | None = None,
+    in_state: RepairState | None = None,
+    pipeline_id: int | None = None,
+) -> Page[dict[str, Any]]:
+    actor.require(Role.VIEWER)
+    wanted = {"workspace_id": actor.workspace_id, "kind": kind, "state": in_state, "pipeline_id": pipeline_id}
+    query = sa.select(repairs).filter_by(**{name: value for name, value in wanted.items() if value})
+    with state.read() as db:
+        return fetch_page(db, query, repairs.c.id, paging, lambda row: Repair.from_row(row).to_json())
+
+
+def get_repair(state: State, actor: Actor, repair_id: str | int) -> Repair:
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        return find(db, actor, repair_id)
+
+
+def show_repair(state: State, actor: Actor, repair_id: str | int) -> dict[str, Any]:
+    """The record with its timeline, and its plan in words."""
+    repair = get_repair(state, actor, repair_id)
+    with state.read() as db:
+        timeline = records.timeline(db, repair)
+    return repair.to_json() | {"timeline": timeline, "description": kind_of(repair).describe(state, repair)}
+
+
+def approve(
+    state: State, actor: Actor, repair_id: str | int, *, plan_hash: str | None = None, run_here: bool = False
+) -> Repair:
+    """Queue a waiting repair, and the rest of its cycle. `plan_hash` names the plan that the person saw."""
+    actor.require(Role.EDITOR)
+    expire_approvals(state)
+    with state.write() as db:
+        repair = _expect(find(db, actor, repair_id), "approved", RepairState.AWAITING_APPROVAL)
+        if plan_hash and plan_hash != repair.plan_hash:
+            raise Conflict(
+                f"The plan of repair {repair.id} is not the one that you saw.", "Look at it again."
+            )
+        columns = {"approved_by": str(actor), "not_before": clock.now() + HEAD_START if run_here else None}
+        for each in _decided_together(db, repair):
+            _act(state, db, actor, each, "approve", RepairState.QUEUED, None, **columns)
+        return records.get(db, repair.id)
+
+
+def reject(state: State, actor: Actor, repair_id: str | int, reason: str | None = None) -> Repair:
+    actor.require(Role.EDITOR)
+    with state.write() as db:
+        repair = _expect(find(db, actor, repair_id), "rejected", RepairState.AWAITING_APPROVAL)
+        for each in _decided_together(db, repair):
+            _act(state, db, actor, each, "reject", RepairState.REJECTED, reason or f"Rejected by {actor}.")
+        return records.get(db, repair.id)
+
+
+def retry(state: State, actor: Actor, repair_id: str | int, *, run_here: bool = False) -> Repair:
+    actor.require(Role.EDITOR)
+    with state.write() as db:
+        repair = _expect(find(db, actor, repair_id), "retried", RepairState.FAILED, RepairState.SKIPPED)
+        if repair.state == RepairState.SKIPPED and not repair.plan_hash:
+            raise Conflict(f"Repair {repair.id} was skipped before it had a plan to retry.", repair.reason)
+        not_before = clock.now() + HEAD_START if run_here else None
+        return _act(state, db, actor, repair, "retry", RepairState.QUEUED, None, not_before=not_before)
+
+
+def dismiss(state: State, actor: Actor, repair_id: str | int) -> Repair:
+    """Give up on a repair, so that it holds nothing back any more. What it wrote stays."""
+    actor.require(Role.EDITOR)
+    with state.write() as db:
+        repair = _expect(find(db, actor, repair_id), "dismissed", *_leading_to(RepairState.DISMISSED))
+        return _act(state, db, actor, repair, "dismiss", RepairState.DISMISSED, repair.reason)
+
+
+def undo(state: State, actor: Actor, repair_id: str | int) -> Repair:
+    actor.require(Role.EDITOR)
+    found = get_repair(state, actor, repair_id)
+    with leases.hold(state, [f"repair:{found.id}"], f"Repair {found.id}"):
+        with state.write() as db:
+            repair = _expect(records.get(db, found.id), "undone", *_leading_to(RepairState.UNDONE))
+            kind_of(repair).admit(state, db, actor, repair, "undo")
+            # Recorded first: an undo that is cut off may already have changed rows.
+            audit.record(db, actor, "repair.undo", str(repair.id))
+        with running.alone_on_tables(state, repair, running.OPERATOR_WAIT):
+            reason, details = kind_of(repair).undo(state, actor, repair)
+        with state.write() as db:
+            repair = records.get(db, repair.id)
+            return records.move(db, repair, RepairState.UNDONE, reason, details=details, actor=actor)
+
+
+def expire_approvals(state: State) -> None:
+    overdue = (repairs.c.state == RepairState.AWAITING_APPROVAL, repairs.c.expires_at <= clock.now())
+    with state.read() as db:
+        if not records.select(db, *overdue):
+            return
+    with state.write() as db:
+        for repair in records.select(db, *overdue):
+            records.move(db, repair, RepairState.EXPIRED, "Nobody approved it within seven days.")
+
+
+def find(db: sa.Connection, actor: Actor, repair_id: str | int) -> Repair:
+    found = records.select(db, repairs.c.id == as_id(repair_id), repairs.c.workspace_id == actor.workspace_id)
+    if not found:
+        raise NotFound(f"There is no repair {repair_id}.", "See `driftmend repairs list`.")
+    return found[0]
+
+
+def _act(
+    state: State,
+    db: sa.Connection,
+    actor: Actor,
+    repair: Repair,
+    action: Action,
+    to: RepairState,
+    reason: str | None,
+    **columns: Any,
+) -> Repair:
+    kind_of(repair).admit(state, db, actor, repair, action)
+    audit.record(db, actor, f"repair.{action}", str(repair.id), planHash=repair.plan_hash)
+    return records.move(db, repair, to, reason, actor=actor, **columns)
+
+
+def _decided_together(db: sa.Connection, repair: Repair) -> list[Repair]:
+    """A cycle is approved or rejected as a whole."""
+    if not repair.run_id:
+        return [repair]
+    return records.select(db, repairs.c.run_id == repair.run_id, repairs.c.state == repair.state)
+
+
+def _expect(repair: Repair, done: str, *allowed: RepairState) -> Repair:
+    if repair.state not in allowed:
+        raise Conflict(
+            f"Repair {repair.id} is {repair.state}, so it cannot be {done}.",
+            f"That needs a repair that is {' or '.join(allowed)}.",
+        )
+    return repair
+
+
+def _leading_to(end: RepairState) -> list[RepairState]:
+    return [start for start, ends in NEXT.items() if end in ends]

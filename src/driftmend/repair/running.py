@@ -1,0 +1,178 @@
+"""Running a repair: one process at a time, alone on its tables, and never left running after an error."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.alerts.records import close_alert, open_alert
+from driftmend.errors import DriftmendError, Unavailable
+from driftmend.repair import records
+from driftmend.repair.kinds import kind_of
+from driftmend.repair.records import Repair, Superseded, TargetTable
+from driftmend.repair.states import RepairState
+from driftmend.state import State, leases
+from driftmend.state.tables.repairs import repair_tables, repairs
+
+NOT_COMPLETED = "Scheduled key repair not completed"
+
+# Seconds to wait for a table that another repair is writing.
+AUTOMATIC_WAIT = 10.0
+OPERATOR_WAIT = 60.0
+_SHORTEST_PAUSE = timedelta(seconds=5)
+_LONGEST_PAUSE = timedelta(minutes=5)
+
+ACTIVE = (RepairState.QUEUED, RepairState.RUNNING)
+log = logging.getLogger(__name__)
+
+
+def run(state: State, repair_id: int, carry_out: Callable[[Repair], object] | None = None) -> Repair:
+    """Start a queued repair or resume an interrupted one, and return it as it then stands.
+
+    `carry_out` stands in for the kind's own, for a caller that already has connections or shows progress.
+    Raises `leases.Busy` if another process is running it.
+    """
+    with leases.hold(state, [f"repair:{repair_id}"], f"Repair {repair_id}"):
+        with state.read() as db:
+            repair = records.get(db, repair_id)
+        if repair.state == RepairState.QUEUED or (
+            repair.state == RepairState.RUNNING and kind_of(repair).resumes
+        ):
+            with suppress(Superseded):
+                _attempt(state, repair, carry_out)
+        with state.read() as db:
+            return records.get(db, repair_id)
+
+
+def finish(state: State, repair_id: int) -> Repair:
+    """Like `run`, but waits for the outcome if another process is already at it."""
+    while True:
+        with suppress(leases.Busy):
+            return run(state, repair_id)
+        time.sleep(0.2)
+
+
+def due(state: State, db: sa.Connection) -> list[Repair]:
+    """Queued and interrupted repairs that no process is running, but for those that a cycle orders."""
+    waiting = records.select(db, repairs.c.state.in_(ACTIVE), repairs.c.run_id.is_(None), is_due())
+    taken = leases.held(state, db, "repair:") if waiting else set()
+    return [
+        repair
+        for repair in waiting
+        if f"repair:{repair.id}" not in taken
+        and (repair.state == RepairState.QUEUED or kind_of(repair).resumes)
+    ]
+
+
+def is_due() -> sa.ColumnElement[bool]:
+    return repairs.c.not_before.is_(None) | (repairs.c.not_before <= clock.now())
+
+
+def table_lease(table: TargetTable) -> str:
+    return f"table:{table.database}:{table.name}"
+
+
+@contextmanager
+def alone_on_tables(state: State, repair: Repair, wait: float) -> Iterator[None]:
+    with state.read() as db:
+        tables = records.tables_of(db, repair)
+    if not tables:
+        yield
+        return
+    who = "An automatic" if repair.automatic else "An operator's"
+    names = ", ".join(table.name for table in tables[:3]) + (" and others" if len(tables) > 3 else "")
+    with leases.hold(state, map(table_lease, tables), f"{who} repair of {names}", wait):
+        yield
+
+
+def _attempt(state: State, repair: Repair, carry_out: Callable[[Repair], object] | None) -> None:
+    kind = kind_of(repair)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(
+                alone_on_tables(state, repair, AUTOMATIC_WAIT if repair.automatic else OPERATOR_WAIT)
+            )
+        except leases.Busy as busy:
+            with state.write() as db:
+                if repair.state == RepairState.QUEUED:
+                    records.move(db, repair, RepairState.SKIPPED, f"{busy.cause} The table was not touched.")
+                else:
+                    _pause(db, repair, busy.cause)
+            return
+        with state.write() as db:
+            repair = records.move(db, repair, RepairState.RUNNING)
+            kind.started(state, db, repair)
+        try:
+            if carry_out:
+                carry_out(repair)
+            else:
+                kind.carry_out(state, repair)
+        except Superseded:
+            raise
+        except BaseException as error:
+            with suppress(Superseded), state.write() as db:
+                _record_error(db, repair, error, resumes=kind.resumes)
+            if not isinstance(error, Exception) or (carry_out and not repair.automatic):
+                raise
+        else:
+            with state.write() as db:
+                _release_failed(db, records.get(db, repair.id))
+
+
+def _record_error(db: sa.Connection, repair: Repair, error: BaseException, *, resumes: bool) -> None:
+    if isinstance(error, DriftmendError):
+        reason = str(error)
+    elif isinstance(error, Exception):
+        log.error("repair %s met an internal error", repair.id, exc_info=error)
+        reason = f"An internal error ({type(error).__name__}) stopped it. The log has the details."
+    else:
+        reason = "It was interrupted."
+    passing = isinstance(error, Unavailable) or not isinstance(error, Exception)
+    if passing and resumes and repair.automatic:
+        _pause(db, repair, reason)
+    else:
+        records.move(db, repair, RepairState.FAILED, reason)
+
+
+def _pause(db: sa.Connection, repair: Repair, reason: str) -> None:
+    """Leave it running, to be resumed after a pause that grows with the time it has been trying."""
+    now = clock.now()
+    pause = min(max((now - repair.created_at) / 4, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+    records.update(db, repair, reason=reason, not_before=now + pause)
+    if repair.automatic:
+        detail = f"Repair {repair.id} of {repair.subject} was cut off, and will resume by itself. {reason}"
+        subject = {"repair": str(repair.id)}
+        open_alert(db, repair.workspace_id, repair.alert_cause, NOT_COMPLETED, detail, subject=subject)
+
+
+def _release_failed(db: sa.Connection, repair: Repair) -> None:
+    """A failed automatic repair is dismissed once later repairs have verified each of its tables."""
+    if repair.state != RepairState.VERIFIED:
+        return
+    failed_ones = records.select(
+        db,
+        repairs.c.state == RepairState.FAILED,
+        repairs.c.workspace_id == repair.workspace_id,
+        repairs.c.automatic,
+    )
+    for failed in failed_ones:
+        # Its own cycle's other commands mend other keys, so they prove nothing about these.
+        mended = db.execute(
+            sa.select(repair_tables.c.database, repair_tables.c.name)
+            .join_from(repair_tables, repairs)
+            .where(
+                repairs.c.id > failed.id,
+                repairs.c.workspace_id == failed.workspace_id,
+                repairs.c.state == RepairState.VERIFIED,
+                repairs.c.run_id.is_distinct_from(failed.run_id) if failed.run_id else sa.true(),
+            )
+        )
+        tables = set(records.tables_of(db, failed))
+        if tables and tables <= {TargetTable(*row) for row in mended}:
+            reason = f"Repair {repair.id} has since verified the table. This one had failed: {failed.reason}"
+            close_alert(db, failed.workspace_id, failed.alert_cause, f"Repair {repair.id} is verified.")
+            records.move(db, failed, RepairState.DISMISSED, reason)

@@ -1,0 +1,45 @@
+"""The states of a repair, and the moves between them."""
+
+from enum import StrEnum
+
+
+class RepairState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    NEEDS_ANSWER = "needs_answer"
+    AWAITING_APPROVAL = "awaiting_approval"
+    ON_HOLD = "on_hold"
+    AWAITING_EVIDENCE = "awaiting_evidence"
+    VERIFIED = "verified"
+    ALREADY_FIXED = "already_fixed"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    DISMISSED = "dismissed"
+    UNDONE = "undone"
+
+
+_S = RepairState
+
+HOLDS_SLOT = frozenset({_S.QUEUED, _S.RUNNING, _S.AWAITING_APPROVAL, _S.ON_HOLD})
+UNFINISHED = HOLDS_SLOT | {_S.NEEDS_ANSWER, _S.AWAITING_EVIDENCE}
+SUCCEEDED = frozenset({_S.VERIFIED, _S.ALREADY_FIXED})
+
+NEXT: dict[RepairState, frozenset[RepairState]] = {
+    _S.QUEUED: frozenset({_S.RUNNING, _S.ALREADY_FIXED, _S.SKIPPED, _S.FAILED, _S.EXPIRED, _S.DISMISSED}),
+    # Running again is a resumption under a new generation.
+    _S.RUNNING: UNFINISHED | SUCCEEDED | {_S.SKIPPED, _S.FAILED, _S.EXPIRED},
+    _S.NEEDS_ANSWER: frozenset({_S.QUEUED, _S.ALREADY_FIXED, _S.EXPIRED, _S.DISMISSED}),
+    _S.AWAITING_APPROVAL: frozenset({_S.QUEUED, _S.ALREADY_FIXED, _S.REJECTED, _S.EXPIRED}),
+    _S.ON_HOLD: frozenset({_S.FAILED, _S.AWAITING_EVIDENCE}),
+    _S.AWAITING_EVIDENCE: frozenset({_S.VERIFIED, _S.FAILED, _S.DISMISSED, _S.UNDONE}),
+    _S.VERIFIED: frozenset({_S.UNDONE}),
+    _S.ALREADY_FIXED: frozenset(),
+    _S.SKIPPED: frozenset({_S.QUEUED, _S.DISMISSED}),
+    _S.FAILED: frozenset({_S.QUEUED, _S.DISMISSED, _S.UNDONE}),
+    _S.REJECTED: frozenset(),
+    _S.EXPIRED: frozenset({_S.DISMISSED}),
+    _S.DISMISSED: frozenset({_S.UNDONE}),
+    _S.UNDONE: frozenset(),
+}

@@ -1,0 +1,141 @@
+"""Opening the state, and its transactions."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.errors import InvalidInput, Unavailable
+from driftmend.state import migrations
+from driftmend.state.presence import Presence
+from driftmend.state.secrets import Vault
+
+BUSY_SECONDS = 60
+
+
+class State:
+    """One state database. Safe to share between threads."""
+
+    def __init__(self, home: Path, url: str | None = None) -> None:
+        self.home = home
+        self.is_embedded = not url
+        self.path = home / "state.db"
+        try:
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.engine = _postgres_engine(url) if url else _sqlite_engine(self.path)
+        except OSError as error:
+            raise Unavailable(
+                f"Cannot use the data folder {home}: {error.strerror}",
+                "Set DRIFTMEND_HOME to a folder that you can write to.",
+            ) from None
+        # SQLite's own wait for its write lock sleeps and polls, so threads queue here instead.
+        self._one_writer: AbstractContextManager[object] = nullcontext() if url else threading.RLock()
+        self.presence = Presence(home / "processes")
+        self.vault = Vault(home / "secret.key")
+        self.vault.expected_fingerprint = migrations.bring_up_to_date(self)
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.connect() as db:
+                yield db
+        except sa.exc.DBAPIError as error:
+            if not isinstance(error, sa.exc.OperationalError) and type(error) is not sa.exc.DatabaseError:
+                raise
+            place = self.path if self.is_embedded else "at DRIFTMEND_STATE_URL"
+            raise Unavailable(
+                f"The state database {place} cannot be used: {str(error.orig).splitlines()[0]}",
+                "Check that it is reachable, intact and has free space.",
+            ) from error
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction, on disk when the block ends. Never open one inside another."""
+        with self._one_writer, self.read() as db:
+            if self.is_embedded:
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            yield db
+            db.commit()
+
+    def close(self) -> None:
+        self.engine.dispose()
+        self.presence.close()
+
+
+def data_folder() -> Path:
+    if chosen := os.environ.get("DRIFTMEND_HOME"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("driftmend")
+
+
+_opened: dict[tuple[Path, str | None], State] = {}
+_opening = threading.Lock()
+
+
+def open_state() -> State:
+    """The state that the environment names, created or upgraded if need be, and shared by the process."""
+    place = (data_folder(), os.environ.get("DRIFTMEND_STATE_URL"))
+    with _opening:
+        if place not in _opened:
+            while _opened:
+                _opened.popitem()[1].engine.dispose()
+            _opened[place] = State(*place)
+        return _opened[place]
+
+
+def _sqlite_engine(path: Path) -> sa.Engine:
+    # SQLite gives its side files the mode of this one. Closing any descriptor of a file drops the
+    # process's locks on it, so an existing file is left alone.
+    if not path.exists():
+        path.touch(mode=0o600)
+    return sa.create_engine(
+        sa.URL.create("sqlite", database=str(path)),
+        creator=lambda: _connect_sqlite(path),
+        pool_size=8,
+        max_overflow=-1,
+        hide_parameters=True,
+    )
+
+
+def _connect_sqlite(path: Path) -> Any:
+    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # The first switch to WAL ignores the busy time-out.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA foreign_keys = ON")
+    return connection
+
+
+def _postgres_engine(text: str) -> sa.Engine:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
+        raise InvalidInput(
+            "DRIFTMEND_STATE_URL is not a PostgreSQL URL.",
+            "Write it as postgresql://user:password@host/database, or unset it to use the embedded state.",
+        )
+    return sa.create_engine(
+        url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query}),
+        pool_size=5,
+        max_overflow=25,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
