@@ -1,0 +1,1 @@
+"""Benchmarks beside peers. Run each as `python -m benchmarks.NAME`."""
