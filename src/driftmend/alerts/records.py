@@ -34,6 +34,7 @@ def open_alert(
     *,
     severity: Severity = Severity.WARNING,
     subject: Mapping[str, Any] | None = None,
+    not_to: int | None = None,
 ) -> int:
     """Open the cause's alert, or quietly bring the open one up to date. `subject` joins its JSON."""
     now = clock.now()
@@ -47,15 +48,21 @@ def open_alert(
             workspace_id=workspace_id, cause=cause, open_cause=cause, opened_at=now, updated_at=now, **text
         )
         if opened := db.scalar(added.on_conflict_do_nothing().returning(alerts.c.id)):
-            announce(db, workspace_id, title, detail, severity)
+            announce(db, workspace_id, title, detail, severity, not_to)
             return int(opened)
 
 
 def close_alert(
-    db: sa.Connection, workspace_id: int, cause: str, resolution: str | None = None, *, quietly: bool = False
+    db: sa.Connection,
+    workspace_id: int,
+    cause: str,
+    resolution: str | None = None,
+    *,
+    quietly: bool = False,
+    not_to: int | None = None,
 ) -> bool:
     """Returns whether one was open. `quietly` tells no channel."""
-    return _close(db, workspace_id, alerts.c.open_cause == cause, resolution, quietly) > 0
+    return _close(db, workspace_id, alerts.c.open_cause == cause, resolution, quietly, not_to) > 0
 
 
 def close_alerts(
@@ -83,11 +90,18 @@ def open_causes(db: sa.Connection, workspace_id: int, prefix: str) -> list[str]:
 
 
 def announce(
-    db: sa.Connection, workspace_id: int, title: str, body: str, severity: str = Severity.INFO
+    db: sa.Connection,
+    workspace_id: int,
+    title: str,
+    body: str,
+    severity: str = Severity.INFO,
+    not_to: int | None = None,
 ) -> None:
-    """Put a message in the outbox of each of the workspace's channels."""
+    """Put a message in the outbox of each of the workspace's channels, but for the one `not_to`."""
     message = {"title": title, "body": body, "severity": severity, "created_at": clock.now()}
-    ids = db.scalars(sa.select(channels.c.id).where(channels.c.workspace_id == workspace_id)).all()
+    ids = db.scalars(
+        sa.select(channels.c.id).where(channels.c.workspace_id == workspace_id, channels.c.id != not_to)
+    ).all()
     if ids:
         db.execute(outbox.insert(), [{"channel_id": channel_id, **message} for channel_id in ids])
 
@@ -128,7 +142,12 @@ def alert_json(row: Any) -> dict[str, Any]:
 
 
 def _close(
-    db: sa.Connection, workspace_id: int, which: sa.ColumnElement[bool], resolution: str | None, quietly: bool
+    db: sa.Connection,
+    workspace_id: int,
+    which: sa.ColumnElement[bool],
+    resolution: str | None,
+    quietly: bool,
+    not_to: int | None = None,
 ) -> int:
     now = clock.now()
     closed = db.execute(
@@ -139,5 +158,5 @@ def _close(
     ).all()
     for alert in [] if quietly else closed:
         body = f"{resolution}\nIt was: {alert.detail}" if resolution else f"It was: {alert.detail}"
-        announce(db, workspace_id, f"Resolved: {alert.title}", body, RESOLVED)
+        announce(db, workspace_id, f"Resolved: {alert.title}", body, RESOLVED, not_to)
     return len(closed)

@@ -19,6 +19,14 @@ COMMANDS = {
     "repair": "repair:repair",
     "repairs": "repairs:app",
     "doctor": "doctor:doctor",
+    "serve": "serve:serve",
+    "work": "serve:work",
+    "alerts": "alerts:alerts",
+    "channel": "alerts:channel",
+    "user": "access:user",
+    "token": "access:token",
+    "workspace": "access:workspace_app",
+    "audit": "access:audit",
 }
 
 

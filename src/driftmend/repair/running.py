@@ -56,12 +56,13 @@ def finish(state: State, repair_id: int) -> Repair:
         time.sleep(0.2)
 
 
-def due(state: State, db: sa.Connection) -> list[Repair]:
+def due(state: State) -> list[int]:
     """Queued and interrupted repairs that no process is running, but for those that a cycle orders."""
-    waiting = records.select(db, repairs.c.state.in_(ACTIVE), repairs.c.run_id.is_(None), is_due())
-    taken = leases.held(state, db, "repair:") if waiting else set()
+    with state.read() as db:
+        waiting = records.select(db, repairs.c.state.in_(ACTIVE), repairs.c.run_id.is_(None), is_due())
+        taken = leases.held(state, db, "repair:") if waiting else set()
     return [
-        repair
+        repair.id
         for repair in waiting
         if f"repair:{repair.id}" not in taken
         and (repair.state == RepairState.QUEUED or kind_of(repair).resumes)

@@ -24,7 +24,7 @@ channels = table(
     "channels",
     belongs_to("workspace_id", "workspaces"),
     required("name", Text),
-    required("scheme", Text),
+    required("service", Text),
     required("sealed_url", sa.LargeBinary),
     required("failures", sa.Integer, default=0),
     optional("retry_at", Instant),

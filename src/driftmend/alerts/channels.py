@@ -1,0 +1,141 @@
+"""Notification channels. A channel is an Apprise URL, which is a secret."""
+
+import re
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.access import audit
+from driftmend.access.actors import Actor, Role
+from driftmend.alerts.records import RESOLVED, Severity, close_alert
+from driftmend.errors import Conflict, Forbidden, InvalidInput, NotFound, Unavailable
+from driftmend.state import State
+from driftmend.state.columns import iso
+from driftmend.state.names import checked_name
+from driftmend.state.paging import Page, Paging, fetch_page
+from driftmend.state.sql import upsert
+from driftmend.state.tables.alerts import channels, outbox
+
+_SECONDS_TO_SEND = 30
+_LONGEST_BODY = 8000
+_APPRISE_TYPES = {Severity.ERROR: "failure", RESOLVED: "success"}
+# Apprise's plug-ins that act on this machine, or can use its cloud credentials.
+_OPERATOR_ONLY = {
+    "blink1",
+    "dbus",
+    "glib",
+    "gnome",
+    "macosx",
+    "ses",
+    "sns",
+    "swiftdialog",
+    "syslog",
+    "windows",
+}
+
+
+def add_channel(state: State, actor: Actor, name: str, url: str) -> dict[str, Any]:
+    actor.require(Role.ADMIN)
+    checked_name(name, "channel")
+    address = {"url": url.strip(), "mayReadFiles": actor.is_operator}
+    service = _service(address)
+    if not actor.is_operator and type(service).__module__.split(".")[2] in _OPERATOR_ONLY:
+        raise Forbidden("Only the machine's operator can add this kind of channel.", "Use the command line.")
+    with state.write() as db:
+        added = upsert(db, channels).values(
+            workspace_id=actor.workspace_id,
+            name=name,
+            service=str(service.service_name),
+            sealed_url=state.vault.seal(address),
+            created_at=clock.now(),
+        )
+        if not db.scalar(added.on_conflict_do_nothing().returning(channels.c.id)):
+            raise Conflict(f"A channel named {name} already exists.", "Remove it first.")
+        audit.record(db, actor, "channel.add", name)
+        return _to_json(_find(db, actor, name))
+
+
+def list_channels(state: State, actor: Actor, paging: Paging) -> Page[dict[str, Any]]:
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        return fetch_page(db, _of(actor), channels.c.id, paging, _to_json, newest_first=False)
+
+
+def remove_channel(state: State, actor: Actor, name: str) -> dict[str, Any]:
+    actor.require(Role.ADMIN)
+    with state.write() as db:
+        channel = _find(db, actor, name)
+        db.execute(channels.delete().where(channels.c.id == channel.id))
+        close_alert(db, actor.workspace_id, failure_cause(channel), "The channel was removed.", quietly=True)
+        audit.record(db, actor, "channel.remove", name)
+    return {"name": name, "removed": True}
+
+
+def try_channel(state: State, actor: Actor, name: str) -> dict[str, Any]:
+    """Send a test message now. If it arrives, what waits in the outbox follows without further delay."""
+    actor.require(Role.EDITOR)
+    with state.read() as db:
+        channel = _find(db, actor, name)
+    send(state, channel, "driftmend test", f"Channel {name} of workspace {actor.workspace} works.")
+    with state.write() as db:
+        db.execute(channels.update().where(channels.c.id == channel.id).values(retry_at=None))
+        audit.record(db, actor, "channel.test", name)
+    return {"name": name, "delivered": True}
+
+
+def send(state: State, channel: Any, title: str, body: str, severity: str = Severity.INFO) -> None:
+    import apprise
+
+    sender = apprise.Apprise([_service(state.vault.unseal(channel.sealed_url))])
+    result = sender.notify(
+        body=body[:_LONGEST_BODY],
+        title=title,
+        notify_type=_APPRISE_TYPES.get(severity, str(severity)),
+        body_format="text",
+        timeout=_SECONDS_TO_SEND,
+    )
+    if not result:
+        # Apprise's own messages can quote parts of the URL, so only a status is taken from them.
+        status = re.search(r"error=(\d{3})", " ".join(entry.message for entry in result.logs()))
+        why = f"it answered with status {status[1]}" if status else "it could not be reached or refused it"
+        raise Unavailable(f"Channel {channel.name} did not take the message: {why}.", "Check its URL.")
+
+
+def failure_cause(channel: Any) -> str:
+    return f"channel:{channel.id}"
+
+
+def _service(address: dict[str, Any]) -> Any:
+    import apprise
+
+    asset = apprise.AppriseAsset(app_id="driftmend", allow_path=None if address["mayReadFiles"] else "")
+    if not (service := apprise.Apprise.instantiate(address["url"], asset=asset)):
+        raise InvalidInput(
+            "That is not a notification URL that Apprise accepts.",
+            "A webhook is json://HOST/PATH, or jsons:// with TLS. Others are slack:// and mailto://.",
+            field="url",
+        )
+    return service
+
+
+def _of(actor: Actor) -> sa.Select[*tuple[Any, ...]]:
+    waiting = sa.select(sa.func.count()).where(outbox.c.channel_id == channels.c.id).scalar_subquery()
+    return sa.select(channels, waiting.label("waiting")).where(channels.c.workspace_id == actor.workspace_id)
+
+
+def _find(db: sa.Connection, actor: Actor, name: str) -> Any:
+    if not (channel := db.execute(_of(actor).where(channels.c.name == name)).first()):
+        raise NotFound(f"There is no channel named {name}.", "See `driftmend channel list`.")
+    return channel
+
+
+def _to_json(row: Any) -> dict[str, Any]:
+    return {
+        "name": row.name,
+        "service": row.service,
+        "waiting": row.waiting,
+        "failures": row.failures,
+        "retryAt": iso(row.retry_at),
+        "lastSentAt": iso(row.last_sent_at),
+    }

@@ -1,0 +1,150 @@
+"""`user`, `token`, `workspace` and `audit`."""
+
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from driftmend.access import audit as audit_log
+from driftmend.access import tokens, users, workspaces
+from driftmend.access.actors import Role
+from driftmend.access.users import Approval
+from driftmend.cli.output import JsonFlag, WorkspaceOption, say
+from driftmend.cli.session import LimitOption, enter, report, report_list
+from driftmend.errors import InvalidInput
+
+user = typer.Typer(help="Manage a workspace's users.")
+token = typer.Typer(help="Manage API tokens.")
+workspace_app = typer.Typer(help="Manage workspaces and their settings.")
+
+_APPROVAL_HELP = "Whether repairs of the user's pages and event pipelines wait for approval."
+
+
+@user.command("add")
+def add_user(
+    name: str,
+    role: Annotated[Role, typer.Option(help="A viewer reads, an editor runs things, an admin manages.")],
+    approval: Annotated[Approval, typer.Option(help=_APPROVAL_HELP)] = Approval.ASK,
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Add a user. Example: driftmend user add dana --role editor"""
+    report(users.add_user(*enter(workspace), name, role, approval), as_json, f"Added {name} as {role}.")
+
+
+@user.command("set")
+def set_user(
+    name: str,
+    role: Annotated[Role | None, typer.Option(help="The new role.")] = None,
+    approval: Annotated[Approval | None, typer.Option(help=_APPROVAL_HELP)] = None,
+    disabled: Annotated[
+        bool | None, typer.Option("--disable/--enable", help="A disabled user's tokens do not work.")
+    ] = None,
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Change a user. Example: driftmend user set dana --approval auto"""
+    now = users.change_user(*enter(workspace), name, role=role, approval=approval, disabled=disabled)
+    status = "disabled" if now["disabled"] else now["role"]
+    report(now, as_json, f"{name}: {status}, approval {now['approval']}.")
+
+
+@user.command("list")
+def list_users(workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+    """List the users."""
+    columns = {"user": "name", "role": "role", "approval": "approval", "disabled": "disabled"}
+    report_list(partial(users.list_users, *enter(workspace)), as_json, columns, "No users.")
+
+
+@token.command("create")
+def create_token(
+    user_name: Annotated[str, typer.Option("--user", help="The token acts with this user's role.")],
+    label: Annotated[str | None, typer.Option(help="What it is for.")] = None,
+    days: Annotated[
+        int | None, typer.Option("--expires-in-days", help="By default it does not expire.")
+    ] = None,
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a bearer token. Example: driftmend token create --user admin"""
+    made = tokens.create_token(*enter(workspace), user_name, label, days)
+    report(made, as_json, made["token"])
+    if not as_json:
+        say(f"This is token {made['id']}. It will not be shown again.", err=True)
+
+
+@token.command("list")
+def list_tokens(workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+    """List the tokens, without their secrets."""
+    columns = {
+        "id": "id",
+        "user": "user",
+        "label": "label",
+        "last used": "lastUsedAt",
+        "expires": "expiresAt",
+        "revoked": "revoked",
+    }
+    if_none = "No tokens. Make one with `driftmend token create --user NAME`."
+    report_list(partial(tokens.list_tokens, *enter(workspace)), as_json, columns, if_none)
+
+
+@token.command("revoke")
+def revoke_token(
+    token_id: Annotated[str, typer.Argument(metavar="ID")],
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a token useless at once. Example: driftmend token revoke 3"""
+    report(tokens.revoke_token(*enter(workspace), token_id), as_json, f"Revoked token {token_id}.")
+
+
+@workspace_app.command("create")
+def create_workspace(name: str, as_json: JsonFlag = False) -> None:
+    """Add a workspace, with a user named admin. Example: driftmend workspace create billing"""
+    report(workspaces.create_workspace(*enter("default"), name), as_json, f"Created workspace {name}.")
+
+
+@workspace_app.command("list")
+def list_workspaces(as_json: JsonFlag = False) -> None:
+    """List the workspaces."""
+    found = workspaces.list_workspaces(*enter("default"))
+    report(found, as_json, *(each["name"] for each in found))
+
+
+@workspace_app.command("show")
+def show_workspace(workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+    """Show a workspace's settings."""
+    _report_settings(workspaces.show_workspace(*enter(workspace)), as_json)
+
+
+@workspace_app.command("set")
+def set_workspace(
+    settings: Annotated[list[str], typer.Argument(metavar="SETTING=NUMBER...")],
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Change settings. Example: driftmend workspace set runRetentionDays=30"""
+    changes = {}
+    for setting in settings:
+        name, _, value = setting.partition("=")
+        try:
+            changes[name.strip()] = int(value)
+        except ValueError:
+            raise InvalidInput(
+                f"{setting} is not SETTING=NUMBER.", "See `driftmend workspace show`."
+            ) from None
+    _report_settings(workspaces.change_settings(*enter(workspace), changes), as_json)
+
+
+def audit(
+    limit: LimitOption = 100, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
+) -> None:
+    """List the latest changes, and who or what made them. Example: driftmend audit --limit 20"""
+    columns = {"time": "at", "user": "user", "via": "via", "action": "action", "subject": "subject"}
+    report_list(
+        partial(audit_log.list_entries, *enter(workspace)), as_json, columns, "No changes yet.", limit
+    )
+
+
+def _report_settings(shown: dict[str, Any], as_json: bool) -> None:
+    report(shown, as_json, *(f"{name}={value}" for name, value in shown["settings"].items()))

@@ -1,0 +1,141 @@
+"""`repairs`: the records of every kind of repair."""
+
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from driftmend.access.actors import Actor
+from driftmend.cli.output import (
+    Exit,
+    JsonFlag,
+    WorkspaceOption,
+    YesFlag,
+    confirm,
+    print_json,
+    print_table,
+    say,
+)
+from driftmend.cli.session import LimitOption, enter, report_list
+from driftmend.repair import operations, running
+from driftmend.repair.records import Repair
+from driftmend.repair.states import RepairState
+from driftmend.state import State
+
+app = typer.Typer(help="Review, approve and undo repairs.")
+
+Id = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@app.command("list")
+def list_repairs(
+    in_state: Annotated[RepairState | None, typer.Option("--state", help="Only those in this state.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only this kind: keys or contract.")] = None,
+    limit: LimitOption = None,
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """List repairs, newest first. Example: driftmend repairs list --state awaiting_approval"""
+    columns = {
+        "id": "id",
+        "time": "createdAt",
+        "kind": "kind",
+        "state": "state",
+        "of": "subject",
+        "reason": "reason",
+    }
+    fetch = partial(operations.list_repairs, *enter(workspace), kind=kind, in_state=in_state)
+    report_list(fetch, as_json, columns, "No repairs.", limit)
+
+
+@app.command()
+def show(repair_id: Id, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+    """Show a repair's plan, outcome and timeline. Example: driftmend repairs show 12"""
+    shown = operations.show_repair(*enter(workspace), repair_id)
+    _print(shown, as_json)
+    if not as_json:
+        say()
+        print_table(["time", "state", "by", "note"], (list(event.values()) for event in shown["timeline"]))
+
+
+@app.command()
+def approve(
+    repair_id: Id,
+    plan_hash: Annotated[str | None, typer.Option(help="Approve only if this is still its planHash.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Approve a plan and carry it out. Example: driftmend repairs approve 12"""
+    state, actor = enter(workspace)
+    queued = operations.approve(state, actor, repair_id, plan_hash=plan_hash, run_here=True)
+    report_outcome(state, actor, _carry_out(state, queued), as_json)
+
+
+@app.command()
+def reject(
+    repair_id: Id,
+    reason: Annotated[str | None, typer.Option(help="Why, for the record.")] = None,
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Turn a plan down. Example: driftmend repairs reject 12"""
+    state, actor = enter(workspace)
+    _report(state, actor, operations.reject(state, actor, repair_id, reason), as_json)
+
+
+@app.command()
+def retry(repair_id: Id, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+    """Run a failed or skipped repair again. Example: driftmend repairs retry 12"""
+    state, actor = enter(workspace)
+    queued = operations.retry(state, actor, repair_id, run_here=True)
+    report_outcome(state, actor, _carry_out(state, queued), as_json)
+
+
+@app.command()
+def dismiss(repair_id: Id, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+    """Give up on a repair, so that it no longer holds a schedule. Example: driftmend repairs dismiss 12"""
+    state, actor = enter(workspace)
+    _report(state, actor, operations.dismiss(state, actor, repair_id), as_json)
+
+
+@app.command()
+def undo(
+    repair_id: Id, yes: YesFlag = False, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
+) -> None:
+    """Put back what a repair changed. Example: driftmend repairs undo 12 --yes"""
+    state, actor = enter(workspace)
+    repair = operations.get_repair(state, actor, repair_id)
+    if not confirm(f"Undo repair {repair.id} of {repair.subject}?", yes):
+        say("Nothing was changed.", err=True)
+        raise typer.Exit(Exit.REFUSED)
+    _report(state, actor, operations.undo(state, actor, repair.id), as_json)
+
+
+def exit_code(repair: Repair) -> Exit:
+    if repair.state in (RepairState.FAILED, RepairState.SKIPPED, RepairState.EXPIRED):
+        return Exit.DRIFT
+    return (
+        Exit.INCONCLUSIVE if repair.details.get("deferred") or repair.state in running.ACTIVE else Exit.DONE
+    )
+
+
+def report_outcome(state: State, actor: Actor, repair: Repair, as_json: bool) -> None:
+    _report(state, actor, repair, as_json)
+    raise typer.Exit(exit_code(repair))
+
+
+def _carry_out(state: State, repair: Repair) -> Repair:
+    return running.finish(state, repair.id)
+
+
+def _report(state: State, actor: Actor, repair: Repair, as_json: bool) -> None:
+    _print(operations.show_repair(state, actor, repair.id), as_json)
+
+
+def _print(shown: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(shown)
+        return
+    reason = [shown["reason"]] if shown["reason"] else []
+    say(f"Repair {shown['id']} of {shown['subject']}: {shown['state']}", *reason, *shown["description"])

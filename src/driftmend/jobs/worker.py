@@ -1,0 +1,176 @@
+"""The worker: a tick that does the duties, starts the jobs that are due, and recovers dead workers' jobs."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from driftmend.errors import Conflict, DriftmendError
+from driftmend.jobs import catalog
+from driftmend.jobs.shapes import Duty, Job
+from driftmend.state import State, leases
+
+if TYPE_CHECKING:
+    from driftmend.jobs.workflows import Workflows
+
+TICK_SECONDS = 1.0
+STOP_WAIT_SECONDS = 10
+_REST_AFTER_ERROR = 30
+_REST_AFTER_CONFLICT = 2
+_HEARTBEAT = "worker:"
+
+log = logging.getLogger(__name__)
+
+
+def live_workers(state: State) -> set[str]:
+    with state.read() as db:
+        return {name.removeprefix(_HEARTBEAT) for name in leases.held(state, db, _HEARTBEAT)}
+
+
+class Worker:
+    def __init__(
+        self, state: State, duties: Sequence[Duty] = catalog.DUTIES, jobs: Sequence[Job] = catalog.JOBS
+    ) -> None:
+        self.errors = 0
+        self._state = state
+        self._jobs = {job.name: job for job in jobs}
+        self._duties = [*duties, Duty("recover", self._recover, 10), Duty("prune jobs", self._prune, 600)]
+        self._not_before: dict[object, float] = {}
+        self._started: set[tuple[str, int]] = set()
+        self._performing: list[tuple[str, int]] = []
+        self._workflows: Workflows | None = None
+        self._resources = ExitStack()
+        self._wake = threading.Event()
+        self._stopping = False
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._started or self._performing)
+
+    def stop(self) -> None:
+        """Safe to call from a signal handler, which is why it takes no lock."""
+        self._stopping = True
+
+    def run_forever(self) -> None:
+        """Until `stop`. Jobs still running some seconds after that are left for the next worker."""
+        with self._resources:
+            while not self._stopping:
+                with self._guarded("starting the job engine"):
+                    self._engine()
+                self._tick(every_duty=False)
+                self._sleep()
+            self._wait_for_jobs()
+
+    def run_once(self) -> None:
+        """Do all that is due and all that follows from it."""
+        with self._resources:
+            while not self._stopping:
+                was_busy = self.busy
+                changed = self._tick(every_duty=not was_busy)
+                if not (changed or was_busy or self.busy):
+                    break
+                if self.busy:
+                    self._sleep()
+            self._wait_for_jobs()
+
+    def _tick(self, *, every_duty: bool) -> bool:
+        changed = False
+        for duty in self._duties:
+            if every_duty or self._is_time(duty.name):
+                self._not_before[duty.name] = time.monotonic() + duty.every_seconds
+                with self._guarded(duty.name):
+                    changed |= bool(duty.run(self._state))
+        for job in self._jobs.values():
+            with self._guarded(f"finding {job.name} jobs"):
+                changed |= self._start_due(job)
+        return changed
+
+    def _start_due(self, job: Job) -> bool:
+        # Read before `due`, so that a job which ends in between is not started again.
+        mine = {key for key in [*self._started.copy(), *self._performing] if key[0] == job.name}
+        due = [(job.name, each) for each in job.due(self._state)]
+        due = [key for key in due if key not in mine and self._is_time(key)]
+        if not due or len(mine) >= job.at_once:
+            return False
+        with self._state.read() as db:
+            elsewhere = leases.held(self._state, db, f"job:{job.name}:")
+        chosen = [key for key in due if _lease_name(*key) not in elsewhere][: job.at_once - len(mine)]
+        for key in chosen:
+            self._started.add(key)
+            try:
+                self._engine().start(*key)
+            except BaseException:
+                self._started.discard(key)
+                raise
+        return bool(chosen)
+
+    def _perform(self, name: str, subject_id: int) -> None:
+        key, rest = (name, subject_id), _REST_AFTER_ERROR
+        self._performing.append(key)
+        try:
+            with self._guarded(f"job {name} {subject_id}"):
+                try:
+                    with leases.hold(self._state, [_lease_name(*key)], f"Job {name} {subject_id}"):
+                        self._jobs[name].run(self._state, subject_id)
+                    rest = 0
+                except Conflict as conflict:
+                    log.info("job %s %s gave way: %s", name, subject_id, conflict.cause)
+                    rest = _REST_AFTER_CONFLICT
+        finally:
+            if rest:
+                self._not_before[key] = time.monotonic() + rest
+            else:
+                self._not_before.pop(key, None)
+            self._started.discard(key)
+            self._performing.remove(key)
+            self._wake.set()
+
+    def _engine(self) -> "Workflows":
+        """Started on first need: a `work --once` that finds nothing due never pays for it."""
+        if not self._workflows:
+            from driftmend.jobs.workflows import Workflows
+
+            me = self._state.presence.process_id()
+            with ExitStack() as opening:
+                opening.enter_context(leases.hold(self._state, [_HEARTBEAT + me], "A worker"))
+                self._workflows = Workflows(self._state, me, self._perform)
+                opening.callback(self._workflows.close)
+                self._resources.push(opening.pop_all())
+            log.info("worker started", extra={"worker": me})
+        return self._workflows
+
+    def _recover(self, state: State) -> None:
+        if self._workflows:
+            self._workflows.recover(lambda: {state.presence.process_id(), *live_workers(state)})
+
+    def _prune(self, _: State) -> None:
+        if self._workflows:
+            self._workflows.prune()
+
+    def _is_time(self, what: object) -> bool:
+        return time.monotonic() >= self._not_before.get(what, -math.inf)
+
+    def _sleep(self) -> None:
+        self._wake.wait(TICK_SECONDS)
+        self._wake.clear()
+
+    def _wait_for_jobs(self) -> None:
+        deadline = time.monotonic() + STOP_WAIT_SECONDS
+        while self.busy and time.monotonic() < deadline:
+            self._sleep()
+
+    @contextmanager
+    def _guarded(self, what: str) -> Iterator[None]:
+        """One piece of work that fails must not stop the rest."""
+        try:
+            yield
+        except Exception as error:
+            self.errors += 1
+            log.error("%s failed: %s", what, error, exc_info=not isinstance(error, DriftmendError))
+
+
+def _lease_name(job: str, subject_id: int) -> str:
+    return f"job:{job}:{subject_id}"

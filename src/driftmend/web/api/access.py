@@ -1,0 +1,95 @@
+from pydantic import StrictBool, StrictInt
+
+from driftmend.access import audit, tokens, users, workspaces
+from driftmend.access.actors import Role
+from driftmend.access.users import Approval
+from driftmend.web.api.routing import (
+    Admin,
+    Body,
+    Database,
+    Editor,
+    Listing,
+    Object,
+    Paged,
+    Viewer,
+    api_router,
+    listing,
+)
+
+router = api_router("access")
+
+
+class NewUser(Body):
+    name: str
+    role: Role
+    approval: Approval = Approval.ASK
+
+
+class UserChange(Body):
+    role: Role | None = None
+    approval: Approval | None = None
+    disabled: StrictBool | None = None
+
+
+class NewToken(Body):
+    user: str
+    label: str | None = None
+    expires_in_days: StrictInt | None = None
+
+
+class WorkspaceChange(Body):
+    settings: dict[str, StrictInt]
+
+
+@router.get("/me")
+def show_caller(actor: Viewer) -> Object:
+    return {"workspace": actor.workspace, "user": actor.user, "role": actor.role}
+
+
+@router.get("/workspace")
+def show_workspace(state: Database, actor: Viewer) -> Object:
+    return workspaces.show_workspace(state, actor)
+
+
+@router.patch("/workspace")
+def change_workspace(state: Database, actor: Admin, body: WorkspaceChange) -> Object:
+    return workspaces.change_settings(state, actor, body.settings)
+
+
+@router.get("/users", response_model=Listing)
+def list_users(state: Database, actor: Viewer, paging: Paged) -> object:
+    return listing(users.list_users(state, actor, paging))
+
+
+@router.post("/users", status_code=201)
+def add_user(state: Database, actor: Admin, body: NewUser) -> Object:
+    return users.add_user(state, actor, body.name, body.role, body.approval)
+
+
+@router.patch("/users/{name}")
+def change_user(state: Database, actor: Editor, name: str, body: UserChange) -> Object:
+    """An editor may change only their own approval setting."""
+    return users.change_user(
+        state, actor, name, role=body.role, approval=body.approval, disabled=body.disabled
+    )
+
+
+@router.get("/tokens", response_model=Listing)
+def list_tokens(state: Database, actor: Viewer, paging: Paged) -> object:
+    return listing(tokens.list_tokens(state, actor, paging))
+
+
+@router.post("/tokens", status_code=201)
+def create_token(state: Database, actor: Admin, body: NewToken) -> Object:
+    """The answer is the only time that the token is shown."""
+    return tokens.create_token(state, actor, body.user, body.label, body.expires_in_days)
+
+
+@router.delete("/tokens/{token_id}")
+def revoke_token(state: Database, actor: Viewer, token_id: str) -> Object:
+    return tokens.revoke_token(state, actor, token_id)
+
+
+@router.get("/audit", response_model=Listing)
+def list_audit_entries(state: Database, actor: Admin, paging: Paged) -> object:
+    return listing(audit.list_entries(state, actor, paging))

@@ -1,0 +1,50 @@
+from driftmend.alerts import channels, records
+from driftmend.web.api.routing import (
+    Admin,
+    Body,
+    Database,
+    Editor,
+    Listing,
+    Object,
+    Paged,
+    Viewer,
+    api_router,
+    listing,
+)
+
+router = api_router("alerts")
+
+
+class NewChannel(Body):
+    name: str
+    url: str
+
+
+@router.get("/alerts", response_model=Listing)
+def list_alerts(state: Database, actor: Viewer, paging: Paged, open: bool | None = None) -> object:
+    return listing(records.list_alerts(state, actor, paging, is_open=open))
+
+
+@router.get("/alerts/{alert_id}")
+def show_alert(state: Database, actor: Viewer, alert_id: str) -> Object:
+    return records.show_alert(state, actor, alert_id)
+
+
+@router.get("/channels", response_model=Listing)
+def list_channels(state: Database, actor: Viewer, paging: Paged) -> object:
+    return listing(channels.list_channels(state, actor, paging))
+
+
+@router.post("/channels", status_code=201)
+def add_channel(state: Database, actor: Admin, body: NewChannel) -> Object:
+    return channels.add_channel(state, actor, body.name, body.url)
+
+
+@router.delete("/channels/{name}")
+def remove_channel(state: Database, actor: Admin, name: str) -> Object:
+    return channels.remove_channel(state, actor, name)
+
+
+@router.post("/channels/{name}/test")
+def try_channel(state: Database, actor: Editor, name: str) -> Object:
+    return channels.try_channel(state, actor, name)

@@ -1,0 +1,99 @@
+"""What every API route shares: the token, the role it needs, request bodies and paging."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+from starlette.concurrency import run_in_threadpool
+
+from driftmend.access.actors import Actor, Role
+from driftmend.access.tokens import Unauthenticated, authenticate
+from driftmend.documents import MAX_BYTES
+from driftmend.state import State
+from driftmend.state.paging import Page, Paging
+from driftmend.web.errors import Error
+from driftmend.web.responses import Json
+
+Object = dict[str, Any]
+
+
+class Body(BaseModel):
+    """A request body: camelCase, and a misspelt name is refused rather than ignored."""
+
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid")
+
+
+class Listing(BaseModel):
+    items: list[Object]
+    next: str | None
+    """Pass it as `cursor` to get the next page."""
+
+
+def listing(page: Page[Object]) -> Any:
+    """For a route declared to return `Listing`."""
+    return Json({"items": page.items, "next": page.next_cursor})
+
+
+def caller(request: Request) -> Actor:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise Unauthenticated("This needs a bearer token.", "Make one with `driftmend token create`.")
+    return authenticate(request.app.state.database, token.strip())
+
+
+class _Needs:
+    def __init__(self, role: Role) -> None:
+        self.role = role
+
+    async def __call__(self, request: Request) -> Actor:
+        actor: Actor = request.state.actor
+        return actor
+
+
+class _GuardedRoute(APIRoute):
+    """Checks the token and the role before the body is read. A dependency would run only after that."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        roles = [each.call.role for each in self.dependant.dependencies if isinstance(each.call, _Needs)]
+
+        async def guarded(request: Request) -> Response:
+            request.state.actor = actor = await run_in_threadpool(caller, request)
+            for role in roles:
+                actor.require(role)
+            response = await handle(request)
+            response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+            return response
+
+        return guarded
+
+
+def api_router(tag: str) -> APIRouter:
+    return APIRouter(
+        tags=[tag],
+        route_class=_GuardedRoute,
+        default_response_class=Json,
+        max_body_size=MAX_BYTES,
+        dependencies=[Depends(HTTPBearer(auto_error=False))],
+        responses={"4XX": {"model": Error}, "5XX": {"model": Error}},
+    )
+
+
+async def _database(request: Request) -> State:
+    state: State = request.app.state.database
+    return state
+
+
+async def _paging(limit: int = 50, cursor: Annotated[str | None, Query()] = None) -> Paging:
+    return Paging(limit, cursor)
+
+
+Database = Annotated[State, Depends(_database)]
+Paged = Annotated[Paging, Depends(_paging)]
+Viewer = Annotated[Actor, Depends(_Needs(Role.VIEWER))]
+Editor = Annotated[Actor, Depends(_Needs(Role.EDITOR))]
+Admin = Annotated[Actor, Depends(_Needs(Role.ADMIN))]

@@ -1,0 +1,52 @@
+"""A workspace's metrics. They are read from the state, so every process reports the same."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.state.tables.alerts import alerts, channels, outbox
+from driftmend.state.tables.repairs import repairs
+
+
+@dataclass(frozen=True)
+class Gauge:
+    name: str
+    meaning: str
+    query: Callable[[int], sa.Select[*tuple[Any, ...]]]
+    """For a workspace's id. The last column is the value, and the others are labels."""
+
+
+def as_number(value: Any) -> float:
+    return value.timestamp() if isinstance(value, datetime) else float(value or 0)
+
+
+def _count(*labels: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
+    return sa.select(*labels, sa.func.count().label("count")).group_by(*labels)
+
+
+GAUGES = [
+    Gauge(
+        "open_alerts",
+        "Alerts that are open.",
+        lambda workspace: _count(alerts.c.severity).where(
+            alerts.c.workspace_id == workspace, alerts.c.open_cause.is_not(None)
+        ),
+    ),
+    Gauge(
+        "repairs",
+        "Repair records.",
+        lambda workspace: _count(repairs.c.kind, repairs.c.state).where(repairs.c.workspace_id == workspace),
+    ),
+    Gauge(
+        "outbox_messages",
+        "Messages that a channel has not yet taken.",
+        lambda workspace: (
+            _count(channels.c.name.label("channel"))
+            .join_from(channels, outbox)
+            .where(channels.c.workspace_id == workspace)
+        ),
+    ),
+]

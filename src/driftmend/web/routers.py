@@ -1,0 +1,11 @@
+"""The modules under `driftmend.web` whose `router` the app serves."""
+
+# Under /api/v1. Each is made with `api.routing.api_router`, which requires a token.
+API = [
+    "api.repairs",
+    "api.alerts",
+    "api.access",
+]
+
+# What `serve --intake-only` serves, besides /healthz.
+INTAKE: list[str] = []
