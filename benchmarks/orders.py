@@ -33,7 +33,7 @@ def load(db, rows, table="orders", key="integer"):
         return
     mysql = db.engine == "mysql"
     columns = COLUMNS.format(timestamp="datetime" if mysql else "timestamp")
-    step = "INTERVAL n * 1000003 MICROSECOND" if mysql else "n * 1000003 * INTERVAL '1 microsecond'"
+    step = "INTERVAL n * 1000003 MICROSECOND" if mysql else "n * INTERVAL '1000003 microseconds'"
     values = VALUES.format(
         text="char" if mysql else "text", created_at=f"TIMESTAMP '2024-01-01 00:00:00' + {step}"
     )
