@@ -34,6 +34,7 @@ def open_alert(
     *,
     severity: Severity = Severity.WARNING,
     subject: Mapping[str, Any] | None = None,
+    quietly: bool = False,
     not_to: int | None = None,
 ) -> int:
     """Open the cause's alert, or quietly bring the open one up to date. `subject` joins its JSON."""
@@ -48,7 +49,8 @@ def open_alert(
             workspace_id=workspace_id, cause=cause, open_cause=cause, opened_at=now, updated_at=now, **text
         )
         if opened := db.scalar(added.on_conflict_do_nothing().returning(alerts.c.id)):
-            announce(db, workspace_id, title, detail, severity, not_to)
+            if not quietly:
+                announce(db, workspace_id, title, detail, severity, not_to)
             return int(opened)
 
 

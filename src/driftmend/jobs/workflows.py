@@ -41,7 +41,8 @@ class Workflows:
             "sys_db_pool_size": 5,
             # No workflow waits for a message, and LISTEN does not pass a connection pooler.
             "use_listen_notify": False,
-            "notification_listener_polling_interval_sec": 5,
+            # Shutting down waits out this interval.
+            "notification_listener_polling_interval_sec": 0.1,
         }
         DBOS(config=config)
         DBOS.launch()

@@ -89,6 +89,10 @@ def dismiss(state: State, actor: Actor, repair_id: str | int) -> Repair:
     actor.require(Role.EDITOR)
     with state.write() as db:
         repair = _expect(find(db, actor, repair_id), "dismissed", *_leading_to(RepairState.DISMISSED))
+        if repair.state == RepairState.RUNNING and not repair.not_before:
+            raise Conflict(
+                f"Repair {repair.id} is running.", "It can be dismissed once it has ended or stalled."
+            )
         return _act(state, db, actor, repair, "dismiss", RepairState.DISMISSED, repair.reason)
 
 

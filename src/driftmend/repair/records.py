@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from driftmend import clock
 from driftmend.access import audit
 from driftmend.access.actors import Actor
-from driftmend.alerts.records import close_alert
+from driftmend.alerts.records import close_alert, open_alert
 from driftmend.errors import Conflict
 from driftmend.repair.states import HOLDS_SLOT, NEXT, SUCCEEDED, RepairState
 from driftmend.state import State
@@ -20,6 +20,7 @@ from driftmend.state.columns import iso
 from driftmend.state.sql import serialize, upsert
 from driftmend.state.tables.repairs import repair_events, repair_payloads, repair_tables, repairs
 
+NOT_COMPLETED = "Scheduled key repair not completed"
 APPROVAL_LASTS = timedelta(days=7)
 # How long workers leave a queued repair to the process that said it would run it.
 HEAD_START = timedelta(seconds=30)
@@ -180,10 +181,22 @@ def move(
     }
     moved = update(db, repair, details, **values)
     note(db, moved, reason, actor)
-    quietly = to not in SUCCEEDED
-    if to not in (RepairState.QUEUED, RepairState.RUNNING) or repair.state == RepairState.AWAITING_APPROVAL:
+    if to == RepairState.FAILED and repair.automatic and repair.pipeline_id:
+        ways_out = (
+            f"Scheduled compares wait for `driftmend repairs retry {repair.id}`,"
+            f" `driftmend repairs dismiss {repair.id}`, or a repair or resync of the table."
+        )
+        warn_not_completed(db, moved, f"failed. {reason} {ways_out}")
+    elif to not in (RepairState.QUEUED, RepairState.RUNNING) or repair.state == RepairState.AWAITING_APPROVAL:
+        quietly = to not in SUCCEEDED
         close_alert(db, repair.workspace_id, repair.alert_cause, f"The repair is {to}.", quietly=quietly)
     return moved
+
+
+def warn_not_completed(db: sa.Connection, repair: Repair, what_happened: str) -> None:
+    detail = f"Repair {repair.id} of {repair.subject} {what_happened}"
+    subject = {"repair": str(repair.id), "target": repair.target}
+    open_alert(db, repair.workspace_id, repair.alert_cause, NOT_COMPLETED, detail, subject=subject)
 
 
 def update(

@@ -9,16 +9,14 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from driftmend import clock
-from driftmend.alerts.records import close_alert, open_alert
+from driftmend.alerts.records import close_alert
 from driftmend.errors import DriftmendError, Unavailable
 from driftmend.repair import records
 from driftmend.repair.kinds import kind_of
 from driftmend.repair.records import Repair, Superseded, TargetTable
-from driftmend.repair.states import RepairState
+from driftmend.repair.states import SUCCEEDED, RepairState
 from driftmend.state import State, leases
 from driftmend.state.tables.repairs import repair_tables, repairs
-
-NOT_COMPLETED = "Scheduled key repair not completed"
 
 # Seconds to wait for a table that another repair is writing.
 AUTOMATIC_WAIT = 10.0
@@ -57,9 +55,9 @@ def finish(state: State, repair_id: int) -> Repair:
 
 
 def due(state: State) -> list[int]:
-    """Queued and interrupted repairs that no process is running, but for those that a cycle orders."""
+    """Queued and interrupted repairs that no process is running, but for those that a pipeline orders."""
     with state.read() as db:
-        waiting = records.select(db, repairs.c.state.in_(ACTIVE), repairs.c.run_id.is_(None), is_due())
+        waiting = records.select(db, repairs.c.state.in_(ACTIVE), repairs.c.pipeline_id.is_(None), is_due())
         taken = leases.held(state, db, "repair:") if waiting else set()
     return [
         repair.id
@@ -121,7 +119,7 @@ def _attempt(state: State, repair: Repair, carry_out: Callable[[Repair], object]
                 raise
         else:
             with state.write() as db:
-                _release_failed(db, records.get(db, repair.id))
+                release_mended(db, repair.workspace_id)
 
 
 def _record_error(db: sa.Connection, repair: Repair, error: BaseException, *, resumes: bool) -> None:
@@ -145,35 +143,23 @@ def _pause(db: sa.Connection, repair: Repair, reason: str) -> None:
     pause = min(max((now - repair.created_at) / 4, _SHORTEST_PAUSE), _LONGEST_PAUSE)
     records.update(db, repair, reason=reason, not_before=now + pause)
     if repair.automatic:
-        detail = f"Repair {repair.id} of {repair.subject} was cut off, and will resume by itself. {reason}"
-        subject = {"repair": str(repair.id)}
-        open_alert(db, repair.workspace_id, repair.alert_cause, NOT_COMPLETED, detail, subject=subject)
+        records.warn_not_completed(db, repair, f"was cut off, and will resume by itself. {reason}")
 
 
-def _release_failed(db: sa.Connection, repair: Repair) -> None:
-    """A failed automatic repair is dismissed once later repairs have verified each of its tables."""
-    if repair.state != RepairState.VERIFIED:
-        return
-    failed_ones = records.select(
-        db,
-        repairs.c.state == RepairState.FAILED,
-        repairs.c.workspace_id == repair.workspace_id,
-        repairs.c.automatic,
-    )
-    for failed in failed_ones:
-        # Its own cycle's other commands mend other keys, so they prove nothing about these.
+def release_mended(db: sa.Connection, workspace_id: int) -> None:
+    """Dismiss each failed automatic repair whose tables an operator's later repairs have found right."""
+    here = repairs.c.workspace_id == workspace_id
+    for failed in records.select(db, here, repairs.c.state == RepairState.FAILED, repairs.c.automatic):
         mended = db.execute(
             sa.select(repair_tables.c.database, repair_tables.c.name)
             .join_from(repair_tables, repairs)
-            .where(
-                repairs.c.id > failed.id,
-                repairs.c.workspace_id == failed.workspace_id,
-                repairs.c.state == RepairState.VERIFIED,
-                repairs.c.run_id.is_distinct_from(failed.run_id) if failed.run_id else sa.true(),
-            )
+            .where(here, repairs.c.id > failed.id, repairs.c.state.in_(SUCCEEDED), ~repairs.c.automatic)
         )
         tables = set(records.tables_of(db, failed))
         if tables and tables <= {TargetTable(*row) for row in mended}:
-            reason = f"Repair {repair.id} has since verified the table. This one had failed: {failed.reason}"
-            close_alert(db, failed.workspace_id, failed.alert_cause, f"Repair {repair.id} is verified.")
-            records.move(db, failed, RepairState.DISMISSED, reason)
+            news = "A later repair has verified the table."
+            with suppress(Superseded):
+                close_alert(db, workspace_id, failed.alert_cause, news)
+                records.move(
+                    db, failed, RepairState.DISMISSED, f"{news} This one had failed: {failed.reason}"
+                )

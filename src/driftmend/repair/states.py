@@ -29,7 +29,7 @@ SUCCEEDED = frozenset({_S.VERIFIED, _S.ALREADY_FIXED})
 NEXT: dict[RepairState, frozenset[RepairState]] = {
     _S.QUEUED: frozenset({_S.RUNNING, _S.ALREADY_FIXED, _S.SKIPPED, _S.FAILED, _S.EXPIRED, _S.DISMISSED}),
     # Running again is a resumption under a new generation.
-    _S.RUNNING: UNFINISHED | SUCCEEDED | {_S.SKIPPED, _S.FAILED, _S.EXPIRED},
+    _S.RUNNING: UNFINISHED | SUCCEEDED | {_S.SKIPPED, _S.FAILED, _S.EXPIRED, _S.DISMISSED},
     _S.NEEDS_ANSWER: frozenset({_S.QUEUED, _S.ALREADY_FIXED, _S.EXPIRED, _S.DISMISSED}),
     _S.AWAITING_APPROVAL: frozenset({_S.QUEUED, _S.ALREADY_FIXED, _S.REJECTED, _S.EXPIRED}),
     _S.ON_HOLD: frozenset({_S.FAILED, _S.AWAITING_EVIDENCE}),

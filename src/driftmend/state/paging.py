@@ -17,6 +17,14 @@ class Paging:
     limit: int = 50
     cursor: str | None = None
 
+    def checked_cursor(self) -> int | None:
+        """Checks the limit too."""
+        if not 1 <= self.limit <= MAX_LIMIT:
+            raise InvalidInput(f"limit must be between 1 and {MAX_LIMIT}.", field="limit")
+        if self.cursor and as_id(self.cursor) < 0:
+            raise InvalidInput("The cursor is not one that a list gave out.", field="cursor")
+        return as_id(self.cursor) if self.cursor else None
+
 
 @dataclass(frozen=True)
 class Page(Generic[T]):
@@ -39,12 +47,7 @@ def fetch_page(
     *,
     newest_first: bool = True,
 ) -> Page[T]:
-    if not 1 <= paging.limit <= MAX_LIMIT:
-        raise InvalidInput(f"limit must be between 1 and {MAX_LIMIT}.", field="limit")
-    if paging.cursor:
-        last = as_id(paging.cursor)
-        if last < 0:
-            raise InvalidInput("The cursor is not one that a list gave out.", field="cursor")
+    if (last := paging.checked_cursor()) is not None:
         query = query.where(id_column < last if newest_first else id_column > last)
     query = query.order_by(id_column.desc() if newest_first else id_column).limit(paging.limit + 1)
     rows = db.execute(query).all()

@@ -1,0 +1,69 @@
+"""The differing rows that a run found. They are users' data, so they are stored encrypted."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.access.actors import Actor, Role
+from driftmend.pipelines.runs import find_run
+from driftmend.state import State
+from driftmend.state.paging import Page, Paging
+from driftmend.state.tables.pipelines import differences
+
+_CHUNK = 500
+
+
+def seal_rows(state: State, target: str, rows: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Chunks for `store`, made before its transaction because encrypting takes a while."""
+    return [
+        {"target": target, "table_name": table, "size": len(chunk), "sealed": state.vault.seal(chunk)}
+        for table, listed in rows.items()
+        for chunk in _chunks(listed)
+    ]
+
+
+def store(db: sa.Connection, run_id: int, chunks: list[dict[str, Any]]) -> None:
+    number = db.scalar(sa.select(sa.func.sum(differences.c.size)).where(differences.c.run_id == run_id)) or 0
+    for chunk in chunks:
+        db.execute(differences.insert(), {"run_id": run_id, "first_number": number, **chunk})
+        number += chunk["size"]
+
+
+def list_differences(
+    state: State,
+    actor: Actor,
+    name: str,
+    run_id: str | int,
+    paging: Paging,
+    *,
+    target: str | None = None,
+    table: str | None = None,
+) -> Page[dict[str, Any]]:
+    actor.require(Role.VIEWER)
+    start = paging.checked_cursor() or 0
+    wanted = {column: value for column, value in (("target", target), ("table_name", table)) if value}
+    items: list[dict[str, Any]] = []
+    with state.read() as db:
+        query = sa.select(differences).filter_by(run_id=find_run(db, actor, name, run_id).id, **wanted)
+        while True:
+            chunk = db.execute(
+                query.where(
+                    differences.c.first_number > start - _CHUNK,
+                    differences.c.first_number + differences.c.size > start,
+                )
+                .order_by(differences.c.first_number)
+                .limit(1)
+            ).first()
+            if not chunk:
+                return Page(items, None)
+            start = max(start, chunk.first_number)
+            if len(items) == paging.limit:
+                return Page(items, str(start))
+            rows = state.vault.unseal(chunk.sealed)[start - chunk.first_number :][: paging.limit - len(items)]
+            items += [{"target": chunk.target, "table": chunk.table_name, **row} for row in rows]
+            start += len(rows)
+
+
+def _chunks(rows: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (rows[at : at + _CHUNK] for at in range(0, len(rows), _CHUNK))

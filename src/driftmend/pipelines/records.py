@@ -1,0 +1,121 @@
+"""A pipeline as stored."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.access.actors import Actor
+from driftmend.engines.catalog import TableName
+from driftmend.errors import NotFound
+from driftmend.pipelines.schedule import Schedule
+from driftmend.state import State
+from driftmend.state.tables.pipelines import pipelines, targets
+
+
+@dataclass(frozen=True)
+class Target:
+    id: int
+    name: str
+    url: str
+    """Without its secrets."""
+    paused: bool
+    sealed_url: bytes = field(repr=False)
+    sealed_repair_url: bytes | None = field(repr=False)
+
+    def reading_url(self, state: State) -> str:
+        return str(state.vault.unseal(self.sealed_url))
+
+    def writing_url(self, state: State) -> str:
+        return str(state.vault.unseal(self.sealed_repair_url or self.sealed_url))
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    id: int
+    workspace_id: int
+    name: str
+    capture: str
+    source: str
+    """Without its secrets."""
+    sealed_source: bytes = field(repr=False)
+    targets: tuple[Target, ...]
+    options: dict[str, Any]
+    inventory: tuple[TableName, ...]
+    revision: int
+    schedule: Schedule
+    next_due_at: datetime | None
+    created_at: datetime
+
+    @property
+    def primary(self) -> Target:
+        return self.targets[0]
+
+    @property
+    def alert_prefix(self) -> str:
+        return f"pipeline:{self.id}:"
+
+    def target(self, name: str | None) -> Target:
+        for target in self.targets:
+            if target.name == name:
+                return target
+        known = ", ".join(target.name for target in self.targets)
+        raise NotFound(f"Pipeline {self.name} has no target named {name}.", f"It has {known}.")
+
+    def source_url(self, state: State) -> str:
+        return str(state.vault.unseal(self.sealed_source))
+
+    def repair_secrets(self, state: State, target: Target) -> dict[str, Any]:
+        """What a key repair needs to reconnect."""
+        return {
+            "source": self.source_url(state),
+            "target": target.writing_url(state),
+            "options": self.options,
+        }
+
+
+def find(db: sa.Connection, actor: Actor, name: str, *, lock: bool = False) -> Pipeline:
+    found = _one(db, (pipelines.c.workspace_id == actor.workspace_id) & (pipelines.c.name == name), lock)
+    if not found:
+        raise NotFound(f"There is no pipeline named {name}.", "See `driftmend pipeline list`.")
+    return found
+
+
+def get(db: sa.Connection, pipeline_id: int | None, *, lock: bool = False) -> Pipeline:
+    """`lock` keeps it from being edited or deleted until the transaction ends."""
+    if not (found := _one(db, pipelines.c.id == pipeline_id, lock)):
+        raise NotFound("The pipeline has been deleted.")
+    return found
+
+
+def from_rows(db: sa.Connection, rows: list[Any]) -> list[Pipeline]:
+    by_pipeline: dict[int, list[Target]] = {row.id: [] for row in rows}
+    query = sa.select(targets).where(targets.c.pipeline_id.in_(by_pipeline)).order_by(targets.c.id)
+    for row in db.execute(query):
+        target = Target(row.id, row.name, row.url, bool(row.paused_at), row.sealed_url, row.sealed_repair_url)
+        by_pipeline[row.pipeline_id].append(target)
+    return [
+        Pipeline(
+            id=row.id,
+            workspace_id=row.workspace_id,
+            name=row.name,
+            capture=row.capture,
+            source=row.source,
+            sealed_source=row.sealed_source,
+            targets=tuple(by_pipeline[row.id]),
+            options=row.options,
+            inventory=tuple(TableName(*name) for name in row.inventory),
+            revision=row.revision,
+            schedule=Schedule.from_json(row.schedule),
+            next_due_at=row.next_due_at,
+            created_at=row.created_at,
+        )
+        for row in rows
+    ]
+
+
+def _one(db: sa.Connection, which: sa.ColumnElement[bool], lock: bool) -> Pipeline | None:
+    query = sa.select(pipelines).where(which)
+    rows = list(db.execute(query.with_for_update() if lock else query))
+    return from_rows(db, rows)[0] if rows else None

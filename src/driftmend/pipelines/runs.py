@@ -1,0 +1,171 @@
+"""Runs: one compare of a pipeline's targets, with the repairs that it asked for."""
+
+from collections import defaultdict
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.access import audit
+from driftmend.access.actors import Actor, Role
+from driftmend.access.workspaces import settings_of
+from driftmend.errors import NotFound
+from driftmend.pipelines import records
+from driftmend.pipelines.policy import Scope
+from driftmend.pipelines.records import Pipeline
+from driftmend.repair import records as repair_records
+from driftmend.repair.states import RepairState
+from driftmend.state import State
+from driftmend.state.columns import iso
+from driftmend.state.paging import Page, Paging, as_id, fetch_page
+from driftmend.state.tables.pipelines import comparisons, pipelines, runs
+from driftmend.state.tables.repairs import repairs
+
+_PRUNE_AT_ONCE = 500
+
+
+class Trigger(StrEnum):
+    MANUAL = "manual"
+    SCHEDULED = "scheduled"
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    COMPARING = "comparing"
+    REPAIRING = "repairing"
+    WAITING = "waiting"
+    ENDED = "ended"
+
+
+class Cycle(StrEnum):
+    COMPARING = "comparing"
+    REPAIRING = "repairing"
+    COMPLETED = "completed"
+    BLOCKED = "blocked"
+
+
+def add(
+    db: sa.Connection, actor: Actor, pipeline: Pipeline, trigger: Trigger, skipped: str | None = None
+) -> int:
+    """The caller has locked the pipeline."""
+    now = clock.now()
+    row: dict[str, Any] = {"pipeline_id": pipeline.id, "trigger": trigger, "requested_by": str(actor)}
+    if skipped:
+        row |= {"status": Status.ENDED, "skipped": skipped, "ended_at": now}
+    else:
+        policy = pipeline.schedule.active_policy if trigger == Trigger.SCHEDULED else None
+        scope = policy.scope if policy else None
+        cycle = Cycle.COMPARING if scope == Scope.ALL_SELECTED else None
+        row |= {"status": Status.QUEUED, "open_trigger": trigger, "scope": scope, "cycle": cycle}
+    return int(db.execute(runs.insert().values(created_at=now, **row).returning(runs.c.id)).scalar_one())
+
+
+def open_run(db: sa.Connection, pipeline: Pipeline, trigger: Trigger) -> Any:
+    return db.execute(
+        sa.select(runs).where(runs.c.open_trigger == trigger, runs.c.pipeline_id == pipeline.id)
+    ).first()
+
+
+def wake(db: sa.Connection, pipeline: Pipeline) -> None:
+    """Have a waiting run look again at what it waits for."""
+    waiting = runs.c.open_trigger.is_not(None) & (runs.c.status == Status.WAITING)
+    db.execute(runs.update().where(waiting, runs.c.pipeline_id == pipeline.id).values(moves_seen=-1))
+
+
+def can_go_on() -> sa.ColumnElement[bool]:
+    moves = sa.select(sa.func.coalesce(sa.func.sum(repairs.c.generation), 0)).where(
+        repairs.c.run_id == runs.c.id
+    )
+    woken = (runs.c.wake_at <= clock.now()) | (runs.c.moves_seen != moves.scalar_subquery())
+    return runs.c.open_trigger.in_(list(Trigger)) & ((runs.c.status != Status.WAITING) | woken)
+
+
+def request_compare(state: State, actor: Actor, name: str) -> dict[str, Any]:
+    """Queue a manual compare, or return the one that is already under way."""
+    actor.require(Role.EDITOR)
+    with state.write() as db:
+        pipeline = records.find(db, actor, name, lock=True)
+        if run := open_run(db, pipeline, Trigger.MANUAL):
+            run_id = run.id
+        else:
+            run_id = add(db, actor, pipeline, Trigger.MANUAL)
+            audit.record(db, actor, "pipeline.compare", name, run=str(run_id))
+    return show_run(state, actor, name, run_id)
+
+
+def list_runs(state: State, actor: Actor, name: str, paging: Paging) -> Page[dict[str, Any]]:
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        query = sa.select(runs).where(runs.c.pipeline_id == records.find(db, actor, name).id)
+        page = fetch_page(db, query, runs.c.id, paging, lambda row: row)
+        return Page(_with_repairs(db, page.items), page.next_cursor)
+
+
+def show_run(state: State, actor: Actor, name: str, run_id: str | int) -> dict[str, Any]:
+    """With each target's report, but for the rows: `differences` lists those."""
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        run = find_run(db, actor, name, run_id)
+        compared = db.execute(
+            sa.select(comparisons).where(comparisons.c.run_id == run.id).order_by(comparisons.c.id)
+        )
+        reports = [
+            {"target": each.target, "verdict": each.verdict, "error": each.error, "report": each.report}
+            for each in compared
+        ]
+        return _with_repairs(db, [run])[0] | {"targets": reports}
+
+
+def find_run(db: sa.Connection, actor: Actor, name: str, run_id: str | int) -> Any:
+    this = (runs.c.pipeline_id == records.find(db, actor, name).id) & (runs.c.id == as_id(run_id))
+    if not (run := db.execute(sa.select(runs).where(this)).first()):
+        raise NotFound(f"Pipeline {name} has no run {run_id}.", f"See `driftmend pipeline runs {name}`.")
+    return run
+
+
+def summary(run: Any) -> dict[str, Any]:
+    return {
+        "id": str(run.id),
+        "trigger": run.trigger,
+        "verdict": run.verdict,
+        "skipped": run.skipped,
+        "cycle": run.cycle,
+        "status": run.status,
+        "waitingFor": run.waiting_for,
+        "progress": run.progress,
+        "error": run.error,
+        "differingRows": run.differing_rows,
+        "requestedBy": run.requested_by,
+        "createdAt": iso(run.created_at),
+        "endedAt": iso(run.ended_at),
+    }
+
+
+def prune(state: State) -> None:
+    """Delete runs past their workspace's retention, a few at a time so that other writers get their turn."""
+    with state.read() as db:
+        owners = db.execute(sa.select(pipelines.c.id, pipelines.c.workspace_id)).all()
+        days = {owner: settings_of(db, owner)["runRetentionDays"] for owner in {owner for _, owner in owners}}
+    for pipeline_id, workspace_id in owners:
+        old = runs.c.ended_at < clock.now() - timedelta(days=days[workspace_id])
+        query = sa.select(runs.c.id).where(runs.c.pipeline_id == pipeline_id, old).limit(_PRUNE_AT_ONCE)
+        while True:
+            with state.read() as db:
+                ids = db.scalars(query).all()
+            if not ids:
+                break
+            with state.write() as db:
+                db.execute(runs.delete().where(runs.c.id.in_(ids)))
+                # Repairs that wrote something stay, for undo and as history.
+                db.execute(
+                    repairs.delete().where(repairs.c.run_id.in_(ids), repairs.c.state == RepairState.SKIPPED)
+                )
+
+
+def _with_repairs(db: sa.Connection, rows: list[Any]) -> list[dict[str, Any]]:
+    by_run = defaultdict(list)
+    for repair in repair_records.select(db, repairs.c.run_id.in_([row.id for row in rows])):
+        by_run[repair.run_id].append(repair.to_json())
+    return [summary(row) | {"repairs": by_run[row.id]} for row in rows]

@@ -1,0 +1,112 @@
+"""Setting a pipeline's schedule, and starting its compares when they fall due."""
+
+from dataclasses import replace
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.access import audit
+from driftmend.access.actors import Actor, Role, service
+from driftmend.errors import NotFound
+from driftmend.pipelines import records, runs
+from driftmend.pipelines.policy import PolicyChange, Scope
+from driftmend.pipelines.records import Pipeline
+from driftmend.pipelines.runs import Trigger
+from driftmend.pipelines.schedule import ScheduleChange, changed_schedule
+from driftmend.repair import records as repair_records
+from driftmend.repair import running
+from driftmend.repair.states import HOLDS_SLOT, RepairState
+from driftmend.state import State, leases
+from driftmend.state.tables.pipelines import pipelines
+from driftmend.state.tables.pipelines import runs as runs_table
+from driftmend.state.tables.repairs import repairs
+
+UNVERIFIED = "The previous scheduled repair has not reported verified completion."
+STILL_COMPARING = "The previous scheduled compare is still running."
+ALL_PAUSED = "Every target is paused."
+
+
+def set_schedule(state: State, actor: Actor, name: str, change: ScheduleChange) -> Pipeline:
+    # The policy is the limit on unattended writes, and limits are for admins.
+    actor.require(Role.EDITOR if change.policy == PolicyChange() else Role.ADMIN)
+    with state.write() as db:
+        pipeline = records.find(db, actor, name, lock=True)
+        old = pipeline.schedule
+        new = changed_schedule(old, change, pipeline.inventory)
+        if new == old:
+            return pipeline
+        same_times = replace(new, policy=None) == replace(old, policy=None)
+        due = pipeline.next_due_at if same_times else new.first_due(clock.now())
+        changed = pipelines.update().where(pipelines.c.id == pipeline.id)
+        db.execute(changed.values(schedule=new.to_json(), next_due_at=due))
+        if new.active_policy != old.active_policy:
+            withdraw_repairs(db, actor, pipeline, "The schedule or its policy was changed before it started.")
+        runs.wake(db, pipeline)
+        audit.record(db, actor, "pipeline.schedule", name, **new.to_json())
+        return records.get(db, pipeline.id)
+
+
+def withdraw_repairs(db: sa.Connection, actor: Actor, pipeline: Pipeline, reason: str) -> None:
+    """End the automatic repairs that nothing has touched yet, since what authorized them is gone."""
+    untouched = (repairs.c.pipeline_id == pipeline.id, repairs.c.automatic, repairs.c.generation == 0)
+    for repair in repair_records.select(db, repairs.c.state.in_(HOLDS_SLOT), *untouched):
+        repair_records.move(db, repair, RepairState.EXPIRED, reason, actor=actor)
+
+
+def start_due(state: State) -> bool:
+    with state.read() as db:
+        due = db.scalars(sa.select(pipelines.c.id).where(pipelines.c.next_due_at <= clock.now())).all()
+    started = False
+    for pipeline_id in due:
+        with state.write() as db:
+            try:
+                pipeline = records.get(db, pipeline_id, lock=True)
+            except NotFound:
+                continue
+            started |= _start(state, db, pipeline, clock.now())
+    return started
+
+
+def is_held(db: sa.Connection, pipeline: Pipeline) -> bool:
+    holding = repairs.c.state.in_(HOLDS_SLOT | {RepairState.FAILED}) & (repairs.c.pipeline_id == pipeline.id)
+    return bool(db.scalar(sa.select(sa.exists().where(holding, repairs.c.automatic))))
+
+
+def run_lease(pipeline_id: int) -> str:
+    return f"pipeline:{pipeline_id}:run"
+
+
+def _start(state: State, db: sa.Connection, pipeline: Pipeline, now: datetime) -> bool:
+    schedule, due = pipeline.schedule, pipeline.next_due_at
+    if not due or due > now:
+        return False
+    this = pipelines.update().where(pipelines.c.id == pipeline.id)
+    if (opens := schedule.earliest_start(now)) > now:
+        db.execute(this.values(next_due_at=opens))
+        return False
+    earlier = runs.open_run(db, pipeline, Trigger.SCHEDULED)
+    if earlier and _is_catching_up(state, db, earlier, due):
+        return False
+    running.release_mended(db, pipeline.workspace_id)
+    repairs_all = schedule.policy and schedule.policy.scope == Scope.ALL_SELECTED
+    skipped = None
+    if is_held(db, pipeline) or (earlier and earlier.cycle):
+        skipped = UNVERIFIED
+    elif earlier:
+        skipped = STILL_COMPARING
+    elif not repairs_all and all(target.paused for target in pipeline.targets):
+        skipped = ALL_PAUSED
+    runs.add(db, service(db, pipeline.workspace_id, "scheduler"), pipeline, Trigger.SCHEDULED, skipped)
+    db.execute(this.values(next_due_at=schedule.due_after(due, now)))
+    return True
+
+
+def _is_catching_up(state: State, db: sa.Connection, run: sa.Row[*tuple[object, ...]], due: datetime) -> bool:
+    """A run that was cut off or woken gets to finish before the next one is judged."""
+    if not db.scalar(sa.select(sa.exists().where(runs_table.c.id == run.id, runs.can_go_on()))):
+        return False
+    at_work = (
+        run.working_since and run.working_since <= due and leases.held(state, db, run_lease(run.pipeline_id))
+    )
+    return not at_work
