@@ -12,6 +12,8 @@ from tests.servers.databases import Db
 from tests.servers.mariadb import MariaDB
 from tests.servers.postgres import Postgres
 
+pytest_plugins = ["tests.state.fixtures"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
