@@ -1,1 +1,1 @@
-"""Datasets and their contracts."""
+"""What a dataset's rows must look like, and how one row is judged. Nothing here touches a database."""

@@ -1,1 +1,1 @@
-"""Pages and event pipelines that write to datasets."""
+"""Datasets, the pages and event pipelines that write to them, and the faults that they cause."""

@@ -1,16 +1,20 @@
 """Everything that a worker does. A job's name is stored with its workflows, so it must not change."""
 
 from driftmend.alerts import delivery
+from driftmend.intake import retention
+from driftmend.intake.events import capture
 from driftmend.jobs.housekeeping import tidy
 from driftmend.jobs.shapes import Duty, Job
 from driftmend.repair import operations, running
 
 DUTIES = [
     Duty("expire approvals", operations.expire_approvals, every_seconds=30),
+    Duty("expire submissions", retention.expire, every_seconds=300),
     Duty("tidy", tidy, every_seconds=3600),
 ]
 
 JOBS = [
     Job("repair", running.due, running.run),
+    Job("capture", capture.due, capture.capture),
     Job("deliver", delivery.due_channels, delivery.deliver),
 ]

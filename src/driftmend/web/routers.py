@@ -2,10 +2,12 @@
 
 # Under /api/v1. Each is made with `api.routing.api_router`, which requires a token.
 API = [
+    "api.datasets",
+    "api.writers",
     "api.repairs",
     "api.alerts",
     "api.access",
 ]
 
 # What `serve --intake-only` serves, besides /healthz.
-INTAKE: list[str] = []
+INTAKE = ["intake.routes"]

@@ -1,0 +1,158 @@
+"""The commands and lines that `page` and `event-pipeline` share."""
+
+import sys
+from collections.abc import Iterable
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from driftmend.cli.output import JsonFlag, WorkspaceOption, YesFlag, confirm, print_table, say
+from driftmend.cli.session import LimitOption, enter, report, report_list
+from driftmend.intake import erasing, publishing, writer_views
+from driftmend.intake.exporting import Format, export_submissions
+from driftmend.intake.writers import Family
+
+FormatOption = Annotated[Format, typer.Option("--format", help="CSV or JSON Lines.")]
+OwnerOption = Annotated[str | None, typer.Option("--owner", help="Repairs run with this user's permissions.")]
+
+_KINDS = {
+    "unknown_field": "unknown field",
+    "missing_required": "missing required field",
+    "invalid_value": "invalid value for",
+}
+
+
+def fault_lines(faults: Iterable[dict[str, Any]]) -> list[str]:
+    lines = []
+    for fault in faults:
+        place = [fault.get("writer"), fault.get("line") and f"line {fault['line']}", fault["dataset"]]
+        where = ", ".join(filter(None, place))
+        lines.append(f"  {where}: {_KINDS[fault['kind']]} {fault['field']!r}: {fault['reason']}")
+    return ["Faults:", *lines] if lines else []
+
+
+def replay_lines(replayed: dict[str, int]) -> list[str]:
+    texts = {
+        "released": "Held rows released: {:,}.",
+        "filled": "Rows filled from kept values: {:,}.",
+        "held": "Rows still held: {:,}.",
+    }
+    return [text.format(replayed[name]) for name, text in texts.items() if replayed[name]]
+
+
+def report_published(done: dict[str, Any], as_json: bool) -> None:
+    access = {True: " (public)", False: " (private)", None: ""}[done.get("public")]
+    headline = f"Revision {done['revision']} of {done['name']} is at {done['path']}{access}."
+    report(done, as_json, headline, *replay_lines(done["replayed"]), *fault_lines(done["faults"]))
+
+
+def write_out(pieces: Iterable[str]) -> None:
+    """Exactly to a file or pipe. A terminal gets control characters as escapes."""
+    for piece in pieces:
+        if sys.stdout.isatty():
+            say(*piece.splitlines())
+        else:
+            sys.stdout.buffer.write(piece.encode(errors="surrogateescape"))
+
+
+def _print_writer(shown: dict[str, Any]) -> None:
+    for name, value in shown.items():
+        if name not in ("mapping", "faults", "causes") and value not in (None, []):
+            text = {True: "yes", False: "no"}[value] if isinstance(value, bool) else value
+            say(f"{name}: {', '.join(text) if isinstance(text, list) else text}")
+    if lines := fault_lines(shown["faults"]):
+        say("", *lines)
+    if shown["causes"]:
+        say()
+        columns = ["dataset", "kind", "field", "rows", "held", "open", "pooled", "lastSeenAt"]
+        print_table(columns, ([cause[name] for name in columns] for cause in shown["causes"]))
+
+
+def add_shared_commands(app: typer.Typer, family: Family) -> None:
+    @app.command("list")
+    def list_writers(workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+        """List them."""
+        columns: dict[str, Any] = {name: name for name in ("name", "revision", "owner", "path")}
+        columns["datasets"] = lambda item: ", ".join(item["datasets"])
+        report_list(
+            partial(writer_views.list_writers, *enter(workspace), family), as_json, columns, "There are none."
+        )
+
+    @app.command("show")
+    def show(name: str, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+        """Show its settings, and the faults that it has caused."""
+        shown = writer_views.show_writer(*enter(workspace), family, name)
+        report(shown, True) if as_json else _print_writer(shown)
+
+    @app.command("source")
+    def source(
+        name: str,
+        revision: Annotated[int | None, typer.Option(help="An earlier revision.")] = None,
+        workspace: WorkspaceOption = "default",
+    ) -> None:
+        """Write its file to standard output, with any repairs."""
+        found = writer_views.show_source(*enter(workspace), family, name, revision)
+        write_out([found.decode(errors="surrogateescape")])
+
+    @app.command("revisions")
+    def revisions(name: str, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+        """List its revisions, newest first."""
+        columns = {"revision": "revision", "at": "createdAt", "by": "author", "note": "note"}
+        report_list(
+            partial(writer_views.list_revisions, *enter(workspace), family, name),
+            as_json,
+            columns,
+            "No revisions.",
+        )
+
+    @app.command("executions")
+    def executions(
+        name: str, limit: LimitOption = 50, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
+    ) -> None:
+        """List what each submission wrote, newest first."""
+        columns = {
+            each: each for each in ("at", "submission", "mode", "dataset", "written", "held", "blocked")
+        }
+        fetch = partial(writer_views.list_executions, *enter(workspace), family, name)
+        report_list(fetch, as_json, columns, "Nothing has run yet.", limit)
+
+    @app.command("submissions")
+    def submissions(
+        name: str, limit: LimitOption = 50, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
+    ) -> None:
+        """List what was sent, newest first."""
+        columns: dict[str, Any] = {"id": "id", "at": "receivedAt", "mode": "mode"}
+        columns["sent"] = lambda item: str(item["events"])[:200]
+        fetch = partial(writer_views.list_submissions, *enter(workspace), family, name)
+        report_list(fetch, as_json, columns, "Nothing has been sent yet.", limit)
+
+    @app.command("export")
+    def export(
+        name: str, layout: FormatOption = Format.JSONL, workspace: WorkspaceOption = "default"
+    ) -> None:
+        """Write every submission to standard output."""
+        write_out(export_submissions(*enter(workspace), family, name, layout))
+
+    @app.command("erase")
+    def erase(
+        name: str,
+        submission: str,
+        yes: YesFlag = False,
+        workspace: WorkspaceOption = "default",
+        as_json: JsonFlag = False,
+    ) -> None:
+        """Erase what one submission sent. Its rows stay; `dataset erase` removes both."""
+        if not confirm(f"Erase submission {submission} for good?", yes):
+            raise typer.Exit(1)
+        done = erasing.erase_submission(*enter(workspace), family, name, submission)
+        report(done, as_json, f"Erased {done['events']:,} events.")
+
+    @app.command("delete")
+    def delete(
+        name: str, yes: YesFlag = False, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
+    ) -> None:
+        """Stop it from taking submissions. What it sent stays."""
+        if not confirm(f"Stop taking submissions at {name}?", yes):
+            raise typer.Exit(1)
+        report(publishing.delete_writer(*enter(workspace), family, name), as_json, f"Deleted {name}.")

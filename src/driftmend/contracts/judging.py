@@ -1,0 +1,113 @@
+"""Judging one row against a contract."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from driftmend.contracts.coercion import Reading, Unreadable, coerce, is_blank
+from driftmend.contracts.model import Contract, split_brackets
+
+FaultKind = Literal["unknown_field", "missing_required", "invalid_value"]
+
+# Stands in for the field when a check of the whole row fails.
+WHOLE_ROW = "(row)"
+# PostgreSQL cannot index a longer key.
+MAX_KEY_BYTES = 2000
+
+
+class Fault(NamedTuple):
+    """`reason` never holds a submitted value, so it is safe in an alert."""
+
+    kind: FaultKind
+    field: str
+    reason: str
+
+
+@dataclass(slots=True)
+class Verdict:
+    """`row` has the declared fields that were filled, typed. `kept` has the undeclared names, as sent."""
+
+    row: dict[str, Any]
+    kept: dict[str, Any]
+    faults: list[Fault]
+    held: bool
+
+
+def unknown(name: str) -> Fault:
+    return Fault("unknown_field", name, "the contract does not declare it")
+
+
+def missing(name: str) -> Fault:
+    return Fault("missing_required", name, "the contract requires it")
+
+
+def judge(contract: Contract, values: Mapping[str, Any], writer: str | None, reading: Reading) -> Verdict:
+    names = contract.names(writer)
+    if reading.form and any(name[-1:] == "]" for name in values):
+        values = _gather_brackets(contract, values, writer)
+    row: dict[str, Any] = {}
+    kept: dict[str, Any] = {}
+    faults: list[Fault] = []
+    invalid: dict[str, str] = {}
+    for name, sent in values.items():
+        field = names.get(name)
+        if field is None:
+            if not is_blank(sent, reading.form):
+                kept[name] = sent
+                faults.append(unknown(name))
+            elif sent == []:
+                # An unticked box is an answer too, should the name be declared later.
+                kept[name] = sent
+            continue
+        try:
+            value = coerce(field, sent, reading)
+        except Unreadable as problem:
+            invalid[field.name] = f"the value {problem}"
+            continue
+        if value is not None and row.setdefault(field.name, value) != value:
+            answers = [each for other, each in values.items() if names.get(other) is field and each != []]
+            if len(answers) > 1:
+                invalid[field.name] = "it was sent under two names, with different values"
+            elif sent != []:
+                row[field.name] = value
+    absent = [name for name in contract.required if name not in row and name not in invalid]
+    if not contract.validator.is_valid(row):
+        _explain(contract, row, absent, invalid)
+    if contract.key and sum(len(str(row.get(name)).encode()) for name in contract.key) > MAX_KEY_BYTES:
+        invalid.setdefault(contract.key[0], f"the key is longer than {MAX_KEY_BYTES:,} bytes")
+    if not (absent or invalid):
+        return Verdict(row, kept, faults, False)
+    faults += map(missing, absent)
+    faults += [Fault("invalid_value", name, reason) for name, reason in invalid.items()]
+    return Verdict(row, kept, faults, True)
+
+
+def _explain(contract: Contract, row: dict[str, Any], absent: list[str], invalid: dict[str, str]) -> None:
+    for error in contract.validator.iter_errors(row):
+        if error.instance_path:
+            # Other messages about an object quote the names inside it, which are the sender's.
+            named = error.kind.name in ("additionalProperties", "unevaluatedProperties", "propertyNames")
+            reason = "the value has a part that the contract does not allow" if named else error.message
+            invalid.setdefault(str(error.instance_path[0]), reason[:300])
+        elif error.kind.name == "required":
+            name = error.kind.as_dict()["property"]
+            if name not in absent and name not in invalid:
+                absent.append(name)
+        else:
+            invalid.setdefault(WHOLE_ROW, error.message.replace("the value", "the row", 1)[:300])
+
+
+def _gather_brackets(contract: Contract, values: Mapping[str, Any], writer: str | None) -> dict[str, Any]:
+    names = contract.names(writer)
+    gathered: dict[str, Any] = {}
+    for name, value in values.items():
+        stem, part = split_brackets(name)
+        if name in names or stem in values or not contract.resolve(name, writer):
+            gathered[name] = value
+        elif not part and stem not in gathered:
+            gathered[stem] = value
+        elif part and isinstance(gathered.setdefault(stem, {}), dict):
+            gathered[stem][part] = value
+        else:
+            gathered[name] = value
+    return gathered

@@ -1,0 +1,223 @@
+"""A contract: a JSON Schema for one row, with an upsert key and each writer's aliases."""
+
+import copy
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import time
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import jsonschema_rs
+
+from driftmend.contracts.fields import Field, flatten, read_fields
+from driftmend.errors import InvalidInput
+
+KEY = "x-key"
+VERSION = "x-version"
+ALIASES = "x-aliases"
+TIME_ZONE = "x-timezone"
+
+MAX_FIELDS = 1000
+MAX_NAME_LENGTH = 256
+
+_KEYWORDS = (
+    *(KEY, VERSION, ALIASES, TIME_ZONE, "type", "properties", "required", "items", "enum", "const"),
+    *("format", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "additionalProperties"),
+    *("minProperties", "maxProperties", "patternProperties", "unevaluatedProperties"),
+)
+_FORMATS = ("date", "date-time", "time", "email", "idn-email", "uri", "iri", "uuid")
+_KEY_KINDS = ("string", "integer", "date", "date-time", "boolean")
+_VERSION_KINDS = ("integer", "number", "date", "date-time")
+
+
+class Contract:
+    """Never changes: each `with_` or `without_` method returns another contract. Compare their `schema`."""
+
+    def __init__(self, schema: Any) -> None:
+        if not isinstance(schema, dict):
+            raise _refuse("A contract must be a JSON Schema object.", "Give it `properties`, one a field.")
+        self.schema: dict[str, Any] = schema
+        self.validator = _compile(schema)
+        flat = flatten(schema, schema)
+        fields = read_fields(flat, schema)
+        _check_fields(flat, fields)
+        self.key: tuple[str, ...] = _read_key(schema, fields)
+        self.version_field: str | None = _read_version_field(schema, fields)
+        self.fields: dict[str, Field] = {
+            name: replace(each, required=True) if name in (*self.key, self.version_field) else each
+            for name, each in fields.items()
+        }
+        self.required: tuple[str, ...] = tuple(name for name, each in self.fields.items() if each.required)
+        self.aliases: dict[str, dict[str, str]] = _read_aliases(schema, fields)
+        self.time_zone = find_zone(schema.get(TIME_ZONE))
+        if TIME_ZONE in schema and not self.time_zone:
+            raise _refuse(f"{TIME_ZONE} is not a known time zone.", "Use a name such as Europe/Paris or UTC.")
+        self._names: dict[str | None, dict[str, Field]] = {}
+
+    def names(self, writer: str | None) -> Mapping[str, Field]:
+        """Every name that this writer may send, with the field it stands for."""
+        if writer not in self._names:
+            aliases = self.aliases.get(writer or "", {})
+            self._names[writer] = {name: self.fields[each] for name, each in aliases.items()} | self.fields
+        return self._names[writer]
+
+    def resolve(self, name: str, writer: str | None) -> Field | None:
+        """The field that a name fills. Forms write a list as `tags[]`, and part of an object as `a[b]`."""
+        names = self.names(writer)
+        if found := names.get(name):
+            return found
+        stem, part = split_brackets(name)
+        found = names.get(stem)
+        return found if found and (not part or found.kind == "object") else None
+
+    def with_alias(self, writer: str, name: str, field: str) -> "Contract":
+        return self.with_aliases({**self.aliases, writer: {**self.aliases.get(writer, {}), name: field}})
+
+    def without_alias(self, writer: str, name: str) -> "Contract":
+        left = {each: field for each, field in self.aliases.get(writer, {}).items() if each != name}
+        return self.with_aliases({**self.aliases, writer: left})
+
+    def with_aliases(self, aliases: Mapping[str, Mapping[str, str]]) -> "Contract":
+        schema = {keyword: value for keyword, value in self.schema.items() if keyword != ALIASES}
+        if kept := {writer: dict(names) for writer, names in aliases.items() if names}:
+            schema[ALIASES] = kept
+        return Contract(schema)
+
+    def inheriting_aliases(self, earlier: "Contract") -> "Contract":
+        """A file that says nothing of aliases keeps them, because cached pages still send those names."""
+        if ALIASES in self.schema:
+            return self
+        return self.with_aliases(
+            {
+                writer: {n: f for n, f in names.items() if f in self.fields and n not in self.fields}
+                for writer, names in earlier.aliases.items()
+            }
+        )
+
+    def with_field(self, name: str, schema: Mapping[str, Any]) -> "Contract":
+        """Add an optional field."""
+        if name in self.fields:
+            raise _refuse(f"The contract already has the field {name!r}.")
+        changed = copy.deepcopy(self.schema)
+        changed.setdefault("properties", {})[name] = dict(schema)
+        return Contract(changed)
+
+    def without_field(self, name: str) -> "Contract":
+        """Take back an optional field, with its aliases."""
+        changed = copy.deepcopy(self.schema)
+        changed.get("properties", {}).pop(name, None)
+        changed.pop(ALIASES, None)
+        return Contract(changed).inheriting_aliases(self)
+
+
+def split_brackets(name: str) -> tuple[str, str]:
+    """`a[b]` gives (a, b); `a[]` and `a` give (a, "")."""
+    stem, bracket, part = name.rpartition("[")
+    return (stem, part[:-1]) if bracket and part.endswith("]") else (name, "")
+
+
+def find_zone(name: object) -> ZoneInfo | None:
+    try:
+        return ZoneInfo(name) if isinstance(name, str) and len(name) < 64 else None
+    except (KeyError, ValueError, OSError):
+        return None
+
+
+def _refuse(cause: str, hint: str | None = None) -> InvalidInput:
+    return InvalidInput(cause, hint, field="contract")
+
+
+def _is_time(text: str) -> bool:
+    # JSON Schema's own `time` needs an offset, which no form control sends.
+    try:
+        time.fromisoformat(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _compile(schema: dict[str, Any]) -> jsonschema_rs.Validator:
+    try:
+        # The mask keeps submitted values out of messages, which reach notification channels.
+        return jsonschema_rs.validator_for(
+            schema, {"time": _is_time}, validate_formats=True, offline=True, mask="the value"
+        )
+    except jsonschema_rs.ValidationError as error:
+        path = ".".join(map(str, error.instance_path))
+        hint = None
+        if path.endswith(".required"):
+            hint = "List required fields at the top of the contract, as in `required: [email]`."
+        elif path.endswith(".type"):
+            hint = "The types are string, integer, number, boolean, array and object."
+        place = f" at {path}" if path else ""
+        raise _refuse(f"The contract is not valid JSON Schema{place}: {error.message}", hint) from None
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise _refuse(f"The contract is not valid JSON Schema: {error}") from None
+
+
+def _check_fields(flat: Mapping[str, Any], fields: Mapping[str, Field]) -> None:
+    _check_spelling(flat, _KEYWORDS, "The contract has the keyword")
+    if flat.get("type", "object") != "object" or not fields:
+        raise _refuse("The contract declares no fields.", "Describe one row: an object with `properties`.")
+    if len(fields) > MAX_FIELDS:
+        raise _refuse(f"The contract has more than the limit of {MAX_FIELDS:,} fields.")
+    for name, field in fields.items():
+        if not 0 < len(name) <= MAX_NAME_LENGTH or "\0" in name or name != name.strip():
+            raise _refuse(
+                f"{name[:60]!r} cannot name a field.",
+                f"Use 1 to {MAX_NAME_LENGTH} characters, with no space at either end.",
+            )
+        _check_spelling(field.schema, _KEYWORDS, f"Field {name!r} has the keyword")
+        _check_spelling([field.schema.get("format", "")], _FORMATS, f"Field {name!r} has the format")
+    for name in flat.get("required", ()):
+        if name not in fields:
+            raise _refuse(f"The contract requires {name!r} but does not declare it.", "Add it to properties.")
+
+
+def _check_spelling(words: Iterable[str], known: tuple[str, ...], where: str) -> None:
+    """JSON Schema ignores what it does not know, so a typing slip would switch a check off in silence."""
+    lowered = {each.lower(): each for each in known}
+    for word in words:
+        if word not in known and (near := difflib.get_close_matches(word.lower(), lowered, 1, 0.85)):
+            meant = lowered[near[0]]
+            if word.startswith("x-") == meant.startswith("x-"):
+                raise _refuse(f"{where} {word!r}, which checks nothing.", f"Did you mean {meant!r}?")
+
+
+def _read_key(schema: Mapping[str, Any], fields: Mapping[str, Field]) -> tuple[str, ...]:
+    declared = schema.get(KEY) or []
+    names = declared if isinstance(declared, list) else [declared]
+    for name in names:
+        _check_role(KEY, name, fields, _KEY_KINDS)
+    return tuple(dict.fromkeys(names))
+
+
+def _read_version_field(schema: Mapping[str, Any], fields: Mapping[str, Field]) -> str | None:
+    name: str | None = schema.get(VERSION)
+    if name is not None:
+        if not schema.get(KEY):
+            raise _refuse(f"{VERSION} needs {KEY}: it decides which of two rows with one key is newer.")
+        _check_role(VERSION, name, fields, _VERSION_KINDS)
+    return name
+
+
+def _check_role(keyword: str, name: object, fields: Mapping[str, Field], kinds: tuple[str, ...]) -> None:
+    if not isinstance(name, str) or name not in fields:
+        raise _refuse(f"{keyword} names {name!r}, which is not a field of the contract.")
+    if fields[name].kind not in kinds:
+        raise _refuse(f"{keyword} field {name!r} must be one of: {', '.join(kinds)}.")
+
+
+def _read_aliases(schema: Mapping[str, Any], fields: Mapping[str, Field]) -> dict[str, dict[str, str]]:
+    aliases = schema.get(ALIASES) or {}
+    if not isinstance(aliases, dict) or not all(isinstance(names, dict) for names in aliases.values()):
+        raise _refuse(f"{ALIASES} must map each writer to its names.", "For example: signup: {e_mail: email}")
+    for writer, names in aliases.items():
+        for name, field in names.items():
+            if not isinstance(field, str) or field not in fields:
+                raise _refuse(f"Alias {name!r} of {writer} points to {field!r}, which is not a field.")
+            if name in fields:
+                raise _refuse(f"Alias {name!r} of {writer} is already the name of a field.")
+    return aliases

@@ -1,0 +1,181 @@
+"""Accepting submissions: many in one transaction, each stored before it is answered."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.contracts.jsontext import dump_json, load_json
+from driftmend.errors import Conflict, DriftmendError, NotFound
+from driftmend.intake.deriving import derive
+from driftmend.intake.events.capture import check_capture
+from driftmend.intake.events.paths import PathFailed
+from driftmend.intake.ledger import Ledger, insert_rows, stored_instant
+from driftmend.intake.recording import Recorder, Run
+from driftmend.intake.submissions import Submission
+from driftmend.intake.writers import Writer, get_writer
+from driftmend.state.tables.intake import deliveries, queued_conversations, submissions
+
+_KEYS_A_QUERY = 2000
+_SEEN = sa.select(deliveries).where(
+    deliveries.c.writer_id == sa.bindparam("writer"),
+    deliveries.c.digest.in_(sa.bindparam("digests", expanding=True)),
+)
+
+
+@dataclass(slots=True)
+class Arrival:
+    """An authorized submission. `answer` is set by `accept`, and counts only once the transaction commits."""
+
+    writer_id: int
+    submission: Submission
+    idempotency_key: str | None = None
+    answer: dict[str, Any] | Exception | None = None
+
+
+def accept(db: sa.Connection, arrivals: Sequence[Arrival]) -> None:
+    ledger = Ledger(db)
+    by_writer: dict[int, list[Arrival]] = {}
+    for arrival in arrivals:
+        by_writer.setdefault(arrival.writer_id, []).append(arrival)
+    for writer_id, some in by_writer.items():
+        # Read under the lock, so that no row is judged by a contract that has just been replaced.
+        _Batch(ledger, get_writer(db, writer_id)).accept(some)
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
+
+
+class _Batch:
+    def __init__(self, ledger: Ledger, writer: Writer) -> None:
+        self.ledger, self.writer = ledger, writer
+        self.recorder = Recorder(ledger, writer)
+        self.now = stored_instant(ledger.db, ledger.now)
+        self.stored: list[tuple[Any, ...]] = []
+        self.queued: list[tuple[Any, ...]] = []
+        self.new_keys: list[tuple[str, int, str | None, dict[str, Any] | None]] = []
+        self.seen: dict[str, tuple[str | None, dict[str, Any] | None]] = {}
+        self.counted: list[tuple[dict[str, Any], list[Run]]] = []
+
+    def accept(self, arrivals: list[Arrival]) -> None:
+        keys = [(self.request_key(each), self.event_keys(each.submission)) for each in arrivals]
+        self.look_up(key for request, events in keys for key in (request, *events) if key)
+        for arrival, (request_key, event_keys) in zip(arrivals, keys, strict=True):
+            try:
+                arrival.answer = self.take(arrival.submission, request_key, event_keys)
+            except DriftmendError as error:
+                arrival.answer = error
+        db = self.ledger.db
+        insert_rows(db, submissions, self.stored)
+        insert_rows(db, queued_conversations, self.queued)
+        self.recorder.finish()
+        for answer, runs in self.counted:
+            for run in runs:
+                answer["written"] += run.written
+                answer["held"] += run.held
+                if late := len(run.rows) - run.written:
+                    answer["superseded"] = answer.get("superseded", 0) + late
+        receipts = [
+            (self.writer.id, key, submission_id, self.now, fingerprint, answer and dump_json(answer))
+            for key, submission_id, fingerprint, answer in self.new_keys
+        ]
+        insert_rows(db, deliveries, receipts)
+
+    def request_key(self, arrival: Arrival) -> str | None:
+        real = arrival.submission.mode == "real"
+        return _digest(f"request {arrival.idempotency_key}") if real and arrival.idempotency_key else None
+
+    def event_keys(self, submission: Submission) -> list[str | None]:
+        if self.writer.kind == "page" or submission.mode != "real":
+            return []
+        path = self.writer.revision.mapping.dedupe
+        if path is None:
+            # A conversation sent again unchanged is a redelivery. One that has grown is not.
+            whole = submission.events if self.writer.kind == "conversations" else ()
+            return [_digest(f"whole {dump_json(event)}") if "id" in event else None for event in whole]
+        keys = []
+        for event in submission.events:
+            try:
+                value = path.find(event, event)
+            except PathFailed:
+                value = None
+            absent = value is None or value in ("", [], {}) or (isinstance(value, list) and None in value)
+            keys.append(None if absent else _digest(f"event {dump_json(value)}"))
+        return keys
+
+    def look_up(self, keys: Iterable[str]) -> None:
+        wanted = list(keys)
+        for start in range(0, len(wanted), _KEYS_A_QUERY):
+            chosen = {"writer": self.writer.id, "digests": wanted[start : start + _KEYS_A_QUERY]}
+            for row in self.ledger.db.execute(_SEEN, chosen):
+                self.seen[row.digest] = (row.fingerprint, row.answer and load_json(row.answer))
+
+    def take(
+        self, submission: Submission, request_key: str | None, event_keys: list[str | None]
+    ) -> dict[str, Any]:
+        """Whatever refuses a submission does so before anything of it is noted."""
+        writer = self.writer
+        text = dump_json(submission.events)
+        fingerprint = request_key and _fingerprint(submission)
+        if request_key in self.seen:
+            first, earlier = self.seen[request_key]
+            if first != fingerprint:
+                raise Conflict("This Idempotency-Key was used for a different submission.", "Send a new key.")
+            assert earlier
+            return earlier
+        if writer.is_retired or submission.dataset not in (None, *writer.datasets):
+            raise NotFound(f"The {writer} no longer takes this submission.")
+        fresh: dict[str, int] = {}
+        submission.redelivered = frozenset(
+            at
+            for at, key in enumerate(event_keys)
+            if key and (key in self.seen or fresh.setdefault(key, at) != at)
+        )
+        # Conversations are derived here too, so that one past the limits is refused and never queued.
+        outcomes = derive(writer.contracts, writer.revision, submission)
+
+        submission.id, submission.received_at = self.ledger.next_id(), self.ledger.now
+        submission.revision = writer.revision.number
+        answer: dict[str, Any] = {"id": str(submission.id), "written": 0, "held": 0}
+        redelivered = dump_json(sorted(submission.redelivered)) if submission.redelivered else None
+        origin = (submission.id, writer.id, submission.revision, submission.mode, self.now)
+        self.stored.append((*origin, submission.dataset, submission.zone, redelivered, text))
+        if redelivered:
+            answer["redelivered"] = len(submission.redelivered)
+        if submission.mode == "test":
+            faults = [(outcome.dataset, fault) for outcome in outcomes for fault in outcome.verdict.faults]
+            if writer.kind == "conversations":
+                faults += check_capture(writer.contracts, writer.revision, outcomes)
+            listed = [{"dataset": dataset, **fault._asdict()} for dataset, fault in dict.fromkeys(faults)]
+            answer |= {"test": True, "faults": listed[:100]}
+        if writer.kind == "conversations" and submission.mode == "real":
+            answer["queued"] = self.queue(submission)
+        else:
+            self.counted.append((answer, self.recorder.add_all(submission, outcomes)))
+        for key in fresh:
+            self.remember(key, submission.id, None, None)
+        if request_key:
+            self.remember(request_key, submission.id, fingerprint, answer)
+        return answer
+
+    def queue(self, submission: Submission) -> int:
+        new = [at for at in range(len(submission.events)) if at not in submission.redelivered]
+        self.queued += [
+            (self.ledger.next_id(), self.writer.id, submission.id, at, self.now, "") for at in new
+        ]
+        return len(new)
+
+    def remember(
+        self, key: str, submission_id: int, fingerprint: str | None, answer: dict[str, Any] | None
+    ) -> None:
+        self.seen[key] = (fingerprint, answer)
+        self.new_keys.append((key, submission_id, fingerprint, answer))
+
+
+def _fingerprint(submission: Submission) -> str:
+    """The same for a retry, though its names come in another order or the page has gained a checkbox."""
+    events = [{name: value for name, value in event.items() if value != []} for event in submission.events]
+    return _digest(dump_json([submission.dataset, events], sort=True))

@@ -1,0 +1,242 @@
+"""Reading request bodies: JSON, NDJSON, form-encoded and multipart, within the limits."""
+
+import base64
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+from urllib.parse import parse_qsl, quote
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import Field, File, FormParser, parse_options_header
+
+from driftmend.contracts.jsontext import exact_number
+from driftmend.contracts.model import MAX_FIELDS, MAX_NAME_LENGTH
+from driftmend.errors import InvalidInput
+
+MAX_BODY_BYTES = 10_000_000
+MAX_EVENTS = 50_000
+MAX_DEPTH = 32
+
+_FORM = b"application/x-www-form-urlencoded"
+_MULTIPART = b"multipart/form-data"
+_GAP = re.compile(r"[ \t\r\n\ufeff]*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+class TooLarge(InvalidInput):
+    """Past a limit of size."""
+
+
+@dataclass(slots=True)
+class Body:
+    """`names` has every name at any depth, so that a body with no secret need not be walked."""
+
+    events: list[dict[str, Any]]
+    names: set[str]
+    form: bool = False
+
+
+def too_large() -> TooLarge:
+    return TooLarge(f"The body is larger than the limit of {MAX_BODY_BYTES:,} bytes.", "Send less at once.")
+
+
+def read_body(data: bytes, content_type: str, content_encoding: str = "") -> Body:
+    if content_encoding not in ("", "identity"):
+        data = _unpacked(data, content_encoding)
+    if content_type == "application/json":
+        return read_json(data)
+    media, options = parse_options_header(content_type)
+    media = media.lower()
+    charset = options.get(b"charset", b"utf-8").decode("latin-1")
+    if media == _MULTIPART:
+        return _form(_multipart_pairs(data, options.get(b"boundary"), charset))
+    # curl labels whatever it is given as a form, and no encoded form starts with a bracket.
+    if media == _FORM and not re.match(rb"(\xef\xbb\xbf)?\s*[{\[]|\xff\xfe|\xfe\xff", data):
+        return _form(_encoded_pairs(data, charset))
+    return read_json(data)
+
+
+def _unpacked(data: bytes, encoding: str) -> bytes:
+    if encoding.lower() != "gzip":
+        raise InvalidInput(f"Content-Encoding {encoding[:30]!r} is not read.", "Send gzip, or no encoding.")
+    try:
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BODY_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InvalidInput(f"The body is not valid gzip: {error}") from None
+    if len(data) > MAX_BODY_BYTES:
+        raise too_large()
+    return data
+
+
+def read_json(data: bytes) -> Body:
+    """One object, an array of objects, or one object a line."""
+    names: set[str] = set()
+
+    def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        built = dict(pairs)
+        if len(built) != len(pairs):
+            _refuse_repeats(pairs, built)
+        if len(built) > MAX_FIELDS:
+            raise InvalidInput(f"An object has more than the limit of {MAX_FIELDS:,} fields.")
+        names.update(built)
+        return built
+
+    decoder = json.JSONDecoder(object_pairs_hook=build, parse_float=exact_number, parse_constant=_constant)
+    try:
+        text = data.decode(json.detect_encoding(data))
+        events = _documents(decoder, text)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InvalidInput(f"Malformed JSON at {place}: {error.msg.removesuffix(' at')}.") from None
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"The body is not UTF-8 at byte {error.start}.", "Send UTF-8.") from None
+    except RecursionError:
+        raise _too_deep() from None
+    except (ValueError, ArithmeticError):
+        raise InvalidInput("A number in the body has too many digits.") from None
+    _check_names(names)
+    # Nesting cannot pass the limit with fewer brackets than that, beyond each event's own.
+    if text.count("{") + text.count("[") - len(events) >= MAX_DEPTH:
+        _check_depth(events)
+    if _ESCAPED_SURROGATE.search(text):
+        # Half an emoji, as left by cutting a string in JavaScript, has no UTF-8 form.
+        mended = _SURROGATE.sub("\ufffd", json.dumps(events, ensure_ascii=False, default=str))
+        events = decoder.decode(mended) if "\ufffd" in mended else events
+    return Body(events, names)
+
+
+def _documents(decoder: json.JSONDecoder, text: str) -> list[dict[str, Any]]:
+    events: list[Any] = []
+    at = _skip(text, 0)
+    if at == len(text):
+        raise InvalidInput("The body is empty.", "Send a JSON object, an array of objects, or NDJSON.")
+    while at < len(text):
+        value, at = decoder.raw_decode(text, at)
+        events += value if isinstance(value, list) else [value]
+        if len(events) > MAX_EVENTS:
+            raise TooLarge(f"The batch has more than the limit of {MAX_EVENTS:,} events.", "Split it.")
+        at = _skip(text, at)
+    for number, event in enumerate(events, 1):
+        if not isinstance(event, dict):
+            raise InvalidInput(f"Event {number} is not a JSON object.", "Send each event as {...}.")
+    return events
+
+
+def _skip(text: str, at: int) -> int:
+    gap = _GAP.match(text, at)
+    return gap.end() if gap else at
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]], built: dict[str, Any]) -> None:
+    for name, value in pairs:
+        if built[name] != value:
+            raise InvalidInput(f"An object gives {name[:60]!r} twice, with different values.")
+
+
+def _constant(word: str) -> NoReturn:
+    raise InvalidInput(f"Malformed JSON: {word} is not a JSON value.", "Send null or a string instead.")
+
+
+def _too_deep() -> InvalidInput:
+    return InvalidInput(f"The body is nested more than the limit of {MAX_DEPTH} levels deep.")
+
+
+def _check_depth(level: list[Any]) -> None:
+    for _ in range(MAX_DEPTH):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if type(outer) is dict else outer)
+            if type(inner) is dict or type(inner) is list
+        ]
+        if not level:
+            return
+    raise _too_deep()
+
+
+def _check_names(names: Iterable[str]) -> None:
+    for name in names:
+        if len(name) > MAX_NAME_LENGTH:
+            raise InvalidInput(
+                f"The name starting {name[:30]!r} is longer than the limit of {MAX_NAME_LENGTH} characters."
+            )
+        if "\0" in name:
+            raise InvalidInput(f"The name {name[:30]!r} contains a NUL character.")
+
+
+def _form(pairs: list[tuple[str, str]]) -> Body:
+    sent: dict[str, list[str]] = {}
+    for name, value in pairs:
+        sent.setdefault(name.strip(), []).append(value)
+    _check_names(sent)
+    event = {name: values[0] if len(values) == 1 else values for name, values in sent.items()}
+    return Body([event], set(event), form=True)
+
+
+def _too_many_fields() -> InvalidInput:
+    return InvalidInput(f"The form has more than the limit of {MAX_FIELDS:,} fields.")
+
+
+def _wrong_charset(charset: str) -> InvalidInput:
+    return InvalidInput(f"The form is not in {charset[:30]}.", 'Give the form accept-charset="utf-8".')
+
+
+def _encoded_pairs(data: bytes, charset: str) -> list[tuple[str, str]]:
+    try:
+        return parse_qsl(
+            data.decode(charset), True, encoding=charset, errors="strict", max_num_fields=MAX_FIELDS
+        )
+    except (UnicodeError, LookupError):
+        raise _wrong_charset(charset) from None
+    except ValueError:
+        raise _too_many_fields() from None
+
+
+def _multipart_pairs(data: bytes, boundary: bytes | None, charset: str) -> list[tuple[str, str]]:
+    pairs: list[tuple[str, str]] = []
+    ended: list[bool] = []
+
+    def add(name: bytes | None, value: str) -> None:
+        if len(pairs) == MAX_FIELDS:
+            raise _too_many_fields()
+        pairs.append(((name or b"").decode(charset), value))
+
+    def on_field(field: Field) -> None:
+        add(field.field_name, (field.value or b"").decode(charset))
+
+    def on_file(file: File) -> None:
+        add(file.field_name, _data_url(file))
+
+    try:
+        parser = FormParser(
+            _MULTIPART.decode(),
+            on_field,
+            on_file,
+            on_end=lambda: ended.append(True),
+            boundary=boundary,
+            config={"MAX_MEMORY_FILE_SIZE": MAX_BODY_BYTES},
+        )
+        parser.write(data)
+    except FormParserError as error:
+        raise InvalidInput(f"Malformed multipart body: {error}") from None
+    except (UnicodeError, LookupError):
+        raise _wrong_charset(charset) from None
+    if not ended:
+        raise InvalidInput("Malformed multipart body: it ends before its last boundary.")
+    return pairs
+
+
+def _data_url(file: File) -> str:
+    """An upload as text, so that it fits a string field and is stored with the rest."""
+    file.file_object.seek(0)
+    content = file.file_object.read()
+    if not (content or file.file_name):
+        return ""
+    media = quote((file.content_type or "application/octet-stream").partition(";")[0], safe="/+")
+    return f"data:{media};name={quote(file.file_name or b'')};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,1 @@
+"""Datasets: ordinary SQL tables, each under a versioned contract."""

@@ -1,0 +1,180 @@
+"""What users do with a dataset and its contract."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.access import audit
+from driftmend.access.actors import Actor, Role
+from driftmend.alerts.records import close_alerts
+from driftmend.contracts.model import Contract
+from driftmend.errors import Conflict, InvalidInput
+from driftmend.intake import causes, ledger
+from driftmend.intake.datasets.catalog import DATASETS, Dataset, contract_at, dataset_from, find_dataset
+from driftmend.intake.datasets.versions import add_dataset, new_contract_version
+from driftmend.intake.replay import Replayed, replay
+from driftmend.intake.secrecy import is_secret_name
+from driftmend.intake.writer_views import faults_of
+from driftmend.intake.writers import get_writer, writers_of
+from driftmend.state import State
+from driftmend.state.columns import iso
+from driftmend.state.names import checked_name
+from driftmend.state.paging import Page, Paging, fetch_page
+from driftmend.state.tables.intake import contract_versions, datasets, held_rows
+
+MAX_KEEP_DAYS = 36_500
+
+
+def create_dataset(state: State, actor: Actor, name: str, contract: Contract) -> dict[str, Any]:
+    actor.require(Role.EDITOR)
+    checked_name(name, "dataset")
+    with state.write() as db:
+        return _details(db, add_dataset(db, actor, name, contract))
+
+
+def update_dataset(state: State, actor: Actor, name: str, contract: Contract) -> dict[str, Any]:
+    """Also replays what waits, and reports the faults that the dataset's writers now have."""
+    actor.require(Role.EDITOR)
+    with state.write() as db:
+        ledger.lock(db)
+        dataset = find_dataset(db, actor.workspace_id, name)
+        contract = contract.inheriting_aliases(dataset.contract)
+        if contract.schema != dataset.contract.schema:
+            dataset = new_contract_version(db, actor, dataset.id, contract)
+        replayed = Replayed()
+        faults = []
+        for writer in writers_of(db, dataset.id):
+            if name in writer.datasets:
+                replayed += replay(db, writer.id, only=name)
+                found = [] if writer.is_retired else faults_of(writer)
+                faults += [{"writer": writer.name, **each} for each in found if each["dataset"] == name]
+        return _details(db, dataset) | {"replayed": vars(replayed), "faults": faults}
+
+
+def show_dataset(state: State, actor: Actor, name: str) -> dict[str, Any]:
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        return _details(db, find_dataset(db, actor.workspace_id, name))
+
+
+def list_datasets(state: State, actor: Actor, paging: Paging) -> Page[dict[str, Any]]:
+    actor.require(Role.VIEWER)
+    query = DATASETS.where(datasets.c.workspace_id == actor.workspace_id)
+    with state.read() as db:
+        return fetch_page(
+            db,
+            query,
+            datasets.c.id,
+            paging,
+            lambda row: _summary(db, dataset_from(db, row)),
+            newest_first=False,
+        )
+
+
+def show_contract(
+    state: State, actor: Actor, name: str, version: int | None = None, *, odcs: bool = False
+) -> dict[str, Any]:
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        dataset = find_dataset(db, actor.workspace_id, name)
+        version = dataset.version if version is None else version
+        contract = contract_at(db, dataset.id, version)
+    if odcs:
+        from driftmend.contracts.odcs import to_odcs
+
+        return to_odcs(contract, name, version)
+    return contract.schema
+
+
+def list_versions(state: State, actor: Actor, name: str, paging: Paging) -> Page[dict[str, Any]]:
+    def build(row: Any) -> dict[str, Any]:
+        return {
+            "version": row.version,
+            "author": row.author,
+            "note": row.note,
+            "createdAt": iso(row.created_at),
+        }
+
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        dataset = find_dataset(db, actor.workspace_id, name)
+        query = sa.select(contract_versions).where(contract_versions.c.dataset_id == dataset.id)
+        return fetch_page(db, query, contract_versions.c.id, paging, build)
+
+
+def set_retention(
+    state: State, actor: Actor, name: str, keep_days: int | None, keep_submission_days: int | None
+) -> dict[str, Any]:
+    """None leaves a setting as it is, and 0 means for ever."""
+    actor.require(Role.ADMIN)
+    given = {"keep_days": keep_days, "keep_submission_days": keep_submission_days}
+    changes = {column: days or None for column, days in given.items() if days is not None}
+    if any(not 0 <= (days or 0) <= MAX_KEEP_DAYS for days in changes.values()):
+        raise InvalidInput(f"Days to keep must be between 1 and {MAX_KEEP_DAYS}, or 0 for ever.")
+    with state.write() as db:
+        dataset = find_dataset(db, actor.workspace_id, name)
+        if changes:
+            db.execute(datasets.update().where(datasets.c.id == dataset.id).values(**changes))
+            audit.record(db, actor, "dataset.retention", name, **changes)
+        return _summary(db, find_dataset(db, actor.workspace_id, name))
+
+
+def delete_dataset(state: State, actor: Actor, name: str) -> dict[str, Any]:
+    actor.require(Role.ADMIN)
+    with state.write() as db:
+        ledger.lock(db)
+        dataset = find_dataset(db, actor.workspace_id, name)
+        linked = writers_of(db, dataset.id)
+        if live := [str(each) for each in linked if name in each.datasets and not each.is_retired]:
+            raise Conflict(f"The {live[0]} writes to {name}.", "Delete it, or link it to another dataset.")
+        db.execute(held_rows.delete().where(held_rows.c.dataset_id == dataset.id))
+        for writer in linked:
+            causes.review(db, writer)
+        db.execute(sa.schema.DropTable(dataset.layout.table))
+        db.execute(datasets.delete().where(datasets.c.id == dataset.id))
+        for writer in linked:
+            causes.review(db, get_writer(db, writer.id))
+        close_alerts(db, actor.workspace_id, f"dataset:{dataset.id}:", "The dataset was deleted.")
+        audit.record(db, actor, "dataset.delete", name)
+    return {"name": name, "deleted": True}
+
+
+def _summary(db: sa.Connection, dataset: Dataset) -> dict[str, Any]:
+    return {
+        "name": dataset.name,
+        "version": dataset.version,
+        "table": dataset.layout.table.fullname,
+        "key": list(dataset.contract.key),
+        "versionField": dataset.contract.version_field,
+        "held": db.scalar(sa.select(sa.func.count()).where(held_rows.c.dataset_id == dataset.id)),
+        "keepDays": dataset.keep_days,
+        "keepSubmissionDays": dataset.keep_submission_days,
+    }
+
+
+def _details(db: sa.Connection, dataset: Dataset) -> dict[str, Any]:
+    contract, layout = dataset.contract, dataset.layout
+    return _summary(db, dataset) | {
+        "rows": db.scalar(sa.select(sa.func.count()).select_from(layout.table)),
+        "fields": [
+            {
+                "name": name,
+                "type": field.kind,
+                "required": field.required,
+                "column": layout.columns[name].name,
+            }
+            for name, field in contract.fields.items()
+        ],
+        "formerColumns": [slot.column for slot in layout.slots if slot.field not in contract.fields],
+        "neverStored": [
+            name
+            for name, field in contract.fields.items()
+            if field.kind != "boolean" and is_secret_name(name)
+        ],
+        "aliases": contract.aliases,
+        "writers": [
+            {"name": each.name, "kind": each.kind}
+            for each in writers_of(db, dataset.id)
+            if dataset.name in each.datasets and not each.is_retired
+        ],
+    }

@@ -1,0 +1,167 @@
+"""Reading a dataset's rows and held rows, and releasing a held row by hand."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.access import audit
+from driftmend.access.actors import Actor, Role
+from driftmend.contracts.coercion import Reading, Unreadable, coerce
+from driftmend.contracts.jsontext import for_display, load_json
+from driftmend.contracts.judging import Fault
+from driftmend.errors import Conflict, InvalidInput, NotFound
+from driftmend.intake import causes
+from driftmend.intake.datasets.catalog import Dataset, find_dataset
+from driftmend.intake.deriving import Outcome, judge_values
+from driftmend.intake.ledger import Ledger
+from driftmend.intake.recording import Recorder
+from driftmend.intake.submissions import Submission
+from driftmend.intake.writers import get_writer
+from driftmend.state import State
+from driftmend.state.columns import iso
+from driftmend.state.paging import Page, Paging, as_id, fetch_page
+from driftmend.state.tables.intake import held_rows, submissions, writers
+
+DETAILS = ("_id", "_writer", "_receivedAt", "_submission", "_kept")
+
+
+def list_rows(
+    state: State,
+    actor: Actor,
+    name: str,
+    paging: Paging,
+    *,
+    where: Mapping[str, Any] | None = None,
+    details: bool = False,
+    newest_first: bool = False,
+) -> Page[dict[str, Any]]:
+    """A field that left the contract is shown where it has a value. `details` adds the names in `DETAILS`."""
+
+    def build(row: Any) -> dict[str, Any]:
+        values = dataset.layout.values_of(row)
+        shown = {name: values.pop(name) for name in dataset.contract.fields}
+        shown |= {name: value for name, value in values.items() if value is not None}
+        if details:
+            kept, writer, received_at, submission_id, _ = row[-5:]
+            more = (str(row[0]), writer, iso(received_at), str(submission_id), load_json(kept or "{}"))
+            shown |= {key: each for key, each in zip(DETAILS, more, strict=True) if key not in shown}
+        return dict(for_display(shown))
+
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        dataset = find_dataset(db, actor.workspace_id, name)
+        table = dataset.layout.table
+        query = sa.select(table).where(*conditions(dataset, typed_values(dataset, where or {})))
+        return fetch_page(db, query, table.c._row_id, paging, build, newest_first=newest_first)
+
+
+def read_pairs(pairs: Iterable[str]) -> dict[str, str]:
+    read: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or name in read:
+            raise InvalidInput(f"{pair[:100]!r} is not FIELD=VALUE, or repeats a field.")
+        read[name] = value
+    return read
+
+
+def typed_values(dataset: Dataset, where: Mapping[str, Any]) -> dict[str, Any]:
+    typed = {}
+    for name, value in where.items():
+        field = dataset.contract.fields.get(name)
+        if field is None or field.kind in ("array", "object", "json"):
+            raise InvalidInput(f"{dataset.name} has no plain field named {name!r}.", field="where")
+        try:
+            text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
+            typed[name] = coerce(field, text, Reading(True, dataset.contract.time_zone))
+        except Unreadable as problem:
+            raise InvalidInput(f"The value for {name} {problem}.", field="where") from None
+        if typed[name] is None:
+            # An empty shell variable must not select every row that lacks the field.
+            raise InvalidInput(f"The value for {name} is blank.", field="where")
+    return typed
+
+
+def conditions(dataset: Dataset, typed: Mapping[str, Any]) -> list[sa.ColumnElement[bool]]:
+    layout = dataset.layout
+    return [layout.columns[name] == layout.to_sql(name, value) for name, value in typed.items()]
+
+
+def list_held(state: State, actor: Actor, name: str, paging: Paging) -> Page[dict[str, Any]]:
+    """Each row as its writer sent it, with `_id`, `_writer`, `_receivedAt`, `_submission` and `_faults`."""
+
+    def build(row: Any) -> dict[str, Any]:
+        return dict(for_display(load_json(row.sent))) | {
+            "_id": str(row.id),
+            "_writer": row.writer,
+            "_receivedAt": iso(row.received_at),
+            "_submission": str(row.submission_id),
+            "_faults": [Fault(*each)._asdict() for each in load_json(row.faults)],
+        }
+
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        query = (
+            sa.select(held_rows, writers.c.name.label("writer"))
+            .join(writers, writers.c.id == held_rows.c.writer_id)
+            .where(held_rows.c.dataset_id == find_dataset(db, actor.workspace_id, name).id)
+        )
+        return fetch_page(db, query, held_rows.c.id, paging, build, newest_first=False)
+
+
+def release_held(
+    state: State, actor: Actor, name: str, held_id: str, corrections: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Write a held row, with these fields corrected. A blank correction clears its field."""
+    actor.require(Role.EDITOR)
+    with state.write() as db:
+        ledger = Ledger(db)
+        dataset = find_dataset(db, actor.workspace_id, name)
+        this = (held_rows.c.dataset_id == dataset.id) & (held_rows.c.id == as_id(held_id))
+        held = db.execute(sa.select(held_rows).where(this)).first()
+        if not held:
+            raise NotFound(f"{name} holds no row {held_id}.", f"See `driftmend dataset rows {name} --held`.")
+        writer, contract = get_writer(db, held.writer_id), dataset.contract
+        values = {
+            sent: value
+            for sent, value in load_json(held.sent).items()
+            if not ((field := contract.resolve(sent, writer.name)) and field.name in corrections)
+        } | _read_corrections(dataset, corrections)
+        zone = db.scalar(sa.select(submissions.c.zone).where(submissions.c.id == held.submission_id))
+        verdict = judge_values(contract, writer.revision, values, zone)
+        if verdict.held:
+            left = "; ".join(
+                f"{each.field}: {each.reason}" for each in verdict.faults if each.kind != "unknown_field"
+            )
+            raise Conflict(f"Row {held_id} is still held. {left}.", "Correct it with --set FIELD=VALUE.")
+        db.execute(held_rows.delete().where(this))
+        recorder = Recorder(ledger, writer)
+        run = recorder.start(
+            Submission([], id=held.submission_id, received_at=held.received_at), dataset, "replay"
+        )
+        counted = {fault[:2] for fault in verdict.faults}
+        recorder.add(run, Outcome(name, held.place, values, verdict), held.id, counted)
+        recorder.finish()
+        causes.review(db, writer)
+        audit.record(db, actor, "dataset.release", name, row=held_id, corrected=list(corrections))
+    return {
+        "id": held_id,
+        "written": run.written,
+        "superseded": 1 - run.written,
+        "row": for_display(verdict.row),
+    }
+
+
+def _read_corrections(dataset: Dataset, corrections: Mapping[str, Any]) -> dict[str, Any]:
+    read = dict(corrections)
+    for name, value in corrections.items():
+        if name not in dataset.contract.fields:
+            raise InvalidInput(f"{dataset.name} has no field named {name!r}.", field="set")
+        if dataset.contract.fields[name].kind in ("array", "object") and str(value).startswith(("[", "{")):
+            try:
+                read[name] = load_json(value) if isinstance(value, str) else value
+            except ValueError as error:
+                raise InvalidInput(f"The value for {name} is not JSON: {error}.", field="set") from None
+    return read

@@ -1,0 +1,1 @@
+"""Event pipelines: mappings, signatures and conversations."""

@@ -1,0 +1,135 @@
+"""An event pipeline's file: which datasets an event is written to, and where each field comes from."""
+
+import copy
+import difflib
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import yaml
+
+from driftmend.contracts.model import MAX_FIELDS, MAX_NAME_LENGTH
+from driftmend.documents import parse_document
+from driftmend.errors import InvalidInput
+from driftmend.intake.events.paths import Path
+
+MAX_WRITES = 50
+
+
+@dataclass(frozen=True)
+class Write:
+    dataset: str
+    when: Path | None
+    each: Path | None
+    fields: Mapping[str, Path] | None
+    slot: str = ""
+    """Names this write in later revisions too, so that a held row can be derived again."""
+
+    @cached_property
+    def element_slot(self) -> str:
+        """The same for one of its elements, whose number means nothing once `each` changes."""
+        return _digest(self.slot, self.each and self.each.text)
+
+
+@dataclass(frozen=True)
+class EventMapping:
+    source: bytes
+    document: dict[str, Any]
+    kind: Literal["events", "conversations"]
+    writes: tuple[Write, ...]
+    dedupe: Path | None
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys(write.dataset for write in self.writes))
+
+    def with_path(self, write: int, field: str, path: str | None) -> "EventMapping":
+        """Point a field of the write with this index at another path. None takes the field out."""
+        document = copy.deepcopy(self.document)
+        fields = document["writes"][write].get("fields")
+        if fields is None:
+            raise InvalidInput(f"Write {write + 1} has no `fields`, so it has no path to change.")
+        if path is None:
+            fields.pop(field, None)
+        else:
+            fields[field] = path
+        edited = _replace_scalar(self.source, write, field, path) if path else None
+        if edited is None or parse_document(edited, "The pipeline") != document:
+            edited = yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode()
+        return read_mapping(edited)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=4).hexdigest()
+
+
+def _replace_scalar(source: bytes, write: int, field: str, path: str) -> bytes | None:
+    """Change one path in place, so that the owner's comments and layout stay."""
+    try:
+        text = source.decode()
+        node: Any = yaml.compose(text, yaml.SafeLoader)
+        for step in ("writes", write, "fields", field):
+            node = node.value[step] if isinstance(step, int) else {k.value: v for k, v in node.value}[step]
+    except (UnicodeDecodeError, KeyError, yaml.YAMLError):
+        return None
+    style = node.style if node.style == '"' else None
+    scalar = yaml.safe_dump([path], default_flow_style=True, default_style=style, width=10**6).strip()[1:-1]
+    return (text[: node.start_mark.index] + scalar + text[node.end_mark.index :]).encode()
+
+
+def read_mapping(source: bytes, name: str = "The pipeline") -> EventMapping:
+    document = parse_document(source, name)
+    _check_keys(document, ("kind", "writes", "dedupe", "description"), name)
+    kind = document.get("kind", "events")
+    if kind not in ("events", "conversations"):
+        raise InvalidInput(f"{name}: kind is {kind!r}.", "Use events or conversations.")
+    listed = document.get("writes")
+    if not isinstance(listed, list) or not 0 < len(listed) <= MAX_WRITES:
+        raise InvalidInput(
+            f"{name}: writes must list 1 to {MAX_WRITES} writes.", "Start one with `- dataset:`."
+        )
+    writes = [_read_write(entry, f"{name}, write {number}") for number, entry in enumerate(listed, 1)]
+    dedupe = _optional_path(document, "dedupe", name)
+    return EventMapping(source, document, kind, tuple(_with_slots(writes)), dedupe)
+
+
+def _read_write(entry: Any, where: str) -> Write:
+    _check_keys(entry, ("dataset", "when", "each", "fields"), where)
+    dataset, fields = entry.get("dataset"), entry.get("fields")
+    if not isinstance(dataset, str):
+        raise InvalidInput(f"{where} names no dataset.", "Add `dataset: NAME`.")
+    if "fields" in entry:
+        if not isinstance(fields, dict) or not 0 < len(fields) <= MAX_FIELDS:
+            raise InvalidInput(f"{where}: fields must map 1 to {MAX_FIELDS:,} fields to their paths.")
+        for name in fields:
+            if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH or "\0" in name:
+                raise InvalidInput(f"{where}: {name!r:.60} cannot name a field.", "Put the name in quotes.")
+        fields = {name: Path(path, f"{where}, field {name}") for name, path in fields.items()}
+    return Write(dataset, _optional_path(entry, "when", where), _optional_path(entry, "each", where), fields)
+
+
+def _with_slots(writes: list[Write]) -> Iterator[Write]:
+    """A dataset's only write stays itself whatever changes. Several are told apart by their filters."""
+    datasets = [write.dataset for write in writes]
+    seen: Counter[tuple[str, str | None]] = Counter()
+    for write in writes:
+        filtered = write.when.text if write.when and datasets.count(write.dataset) > 1 else None
+        seen[write.dataset, filtered] += 1
+        yield replace(write, slot=_digest(write.dataset, filtered, seen[write.dataset, filtered]))
+
+
+def _optional_path(entry: Mapping[str, Any], key: str, where: str) -> Path | None:
+    return Path(entry[key], f"{where}: {key}") if key in entry else None
+
+
+def _check_keys(entry: Any, allowed: tuple[str, ...], where: str) -> None:
+    if not isinstance(entry, dict):
+        raise InvalidInput(f"{where} must be a mapping with the keys {', '.join(allowed)}.")
+    for key in entry:
+        if key not in allowed:
+            near = difflib.get_close_matches(str(key).lower(), allowed, 1)
+            hint = f"Did you mean {near[0]!r}?" if near else f"The keys are {', '.join(allowed)}."
+            raise InvalidInput(f"{where} has the unknown key {key!r}.", hint)

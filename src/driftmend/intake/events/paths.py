@@ -1,0 +1,109 @@
+"""JMESPath expressions, with the functions that mappings add."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError, JMESPathTypeError
+from jmespath.functions import Functions, signature
+
+from driftmend.errors import InvalidInput
+from driftmend.intake.events import contacts
+
+MAX_PATH_LENGTH = 2000
+
+
+class PathFailed(Exception):
+    """The expression does not fit this event."""
+
+
+class _Functions(Functions):
+    def __init__(self, event: Any) -> None:
+        self._event = event
+
+    @signature()
+    def _func_event(self) -> Any:
+        return self._event
+
+    @signature({"types": []})
+    def _func_first_email(self, messages: Any) -> str | None:
+        return contacts.first_email(messages)
+
+    @signature({"types": []})
+    def _func_first_phone(self, messages: Any) -> str | None:
+        return contacts.first_phone(messages)
+
+    @signature({"types": []})
+    def _func_transcript(self, messages: Any) -> str:
+        return contacts.transcript(messages)
+
+
+class Path:
+    """`steps` is set where the expression is only names joined by dots."""
+
+    def __init__(self, text: object, where: str) -> None:
+        if not isinstance(text, str) or not 0 < len(text) <= MAX_PATH_LENGTH:
+            raise InvalidInput(
+                f"{where} must be a JMESPath expression of 1 to {MAX_PATH_LENGTH:,} characters.",
+                'Write a constant in backticks, as in "`1`".',
+            )
+        self.text = text
+        try:
+            self._compiled = jmespath.compile(text)
+            tree = self._compiled.parsed
+            _check_functions(tree, where)
+        except (JMESPathError, RecursionError) as error:
+            reason = " ".join(str(error).split("\n")[0].split()).removesuffix(", for expression:")
+            raise InvalidInput(
+                f"{where} is not valid JMESPath ({text!r}): {reason.rstrip(':')}",
+                "Put a name with a dash or space in double quotes.",
+            ) from None
+        nodes: list[Any] = tree["children"] if tree["type"] == "subexpression" else [tree]
+        plain = all(node["type"] == "field" for node in nodes)
+        self.steps: tuple[str, ...] | None = tuple(node["value"] for node in nodes) if plain else None
+
+    def find(self, item: Any, event: dict[str, Any]) -> Any:
+        """Evaluate on `item`: the event, or one element of a list in it."""
+        if self.steps is None:
+            try:
+                return self._compiled.search(item, jmespath.Options(custom_functions=_Functions(event)))
+            except (JMESPathError, TypeError, ValueError, ArithmeticError) as error:
+                # A function of something absent is absent too.
+                if isinstance(error, JMESPathTypeError) and error.current_value is None:
+                    return None
+                raise PathFailed(f"{self.text} cannot be computed from this event") from None
+        # An element may reach into the event's objects, as in customer.email. It never inherits a
+        # plain value: an item without an id must not get the order's.
+        if item is not event and len(self.steps) > 1 and not (type(item) is dict and self.steps[0] in item):
+            item = event
+        for step in self.steps:
+            item = item.get(step) if type(item) is dict else None
+        return item
+
+    def holds(self, event: dict[str, Any]) -> bool:
+        found = self.find(event, event)
+        return not (found is None or found is False or found in ("", [], {}))
+
+
+def _nodes(tree: Any) -> Iterator[Any]:
+    if isinstance(tree, dict):
+        yield tree
+        for child in tree["children"]:
+            yield from _nodes(child)
+
+
+def _check_functions(tree: Any, where: str) -> None:
+    """JMESPath would notice a wrong function only when the first event arrives."""
+    table: dict[str, Any] = _Functions.FUNCTION_TABLE
+    for node in _nodes(tree):
+        if node["type"] != "function_expression":
+            continue
+        name, given = node["value"], len(node["children"])
+        if name not in table:
+            raise InvalidInput(
+                f"{where} calls {name}(), which does not exist.",
+                "Besides JMESPath's own there are event, first_email, first_phone and transcript.",
+            )
+        wanted = table[name]["signature"]
+        if given < len(wanted) or (given > len(wanted) and not (wanted and wanted[-1].get("variadic"))):
+            raise InvalidInput(f"{where} gives {name}() {given} arguments, but it takes {len(wanted)}.")

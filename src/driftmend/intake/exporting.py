@@ -1,0 +1,85 @@
+"""Rows, held rows and submissions as CSV or JSON Lines, a piece at a time."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from functools import partial
+from typing import Any
+
+from driftmend.access.actors import Actor, Role
+from driftmend.intake.datasets.catalog import find_dataset
+from driftmend.intake.datasets.rows import DETAILS, list_held, list_rows
+from driftmend.intake.writer_views import list_submissions
+from driftmend.intake.writers import Family, find_writer
+from driftmend.state import State
+from driftmend.state.paging import Page, Paging, walk
+
+_PIECE = 65_536
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    JSONL = "jsonl"
+
+
+def export_rows(
+    state: State, actor: Actor, name: str, layout: Format, *, held: bool = False, details: bool = False
+) -> Iterator[str]:
+    """Refuses at once, before the first piece is asked for."""
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        dataset = find_dataset(db, actor.workspace_id, name)
+    fields = list(dict.fromkeys([*dataset.contract.fields, *dataset.layout.columns]))
+    if held:
+        columns = [*fields, "_id", "_writer", "_receivedAt", "_submission", "_faults"]
+        return _pieces(partial(list_held, state, actor, name), layout, columns, rest="_kept")
+    columns = list(dict.fromkeys([*fields, *DETAILS])) if details else fields
+    return _pieces(partial(list_rows, state, actor, name, details=details), layout, columns)
+
+
+def export_submissions(
+    state: State, actor: Actor, family: Family, name: str, layout: Format
+) -> Iterator[str]:
+    def fetch(paging: Paging) -> Page[dict[str, Any]]:
+        # One submission may be megabytes.
+        return list_submissions(state, actor, family, name, Paging(20, paging.cursor), newest_first=False)
+
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        find_writer(db, actor.workspace, name, family)
+    return _pieces(fetch, layout, ["id", "receivedAt", "mode", "revision", "events"])
+
+
+def _pieces(
+    fetch: Callable[[Paging], Page[dict[str, Any]]],
+    layout: Format,
+    columns: list[str],
+    rest: str | None = None,
+) -> Iterator[str]:
+    """In CSV, the column `rest` gathers the names that have no column."""
+    buffer = io.StringIO()
+    table = csv.writer(buffer)
+    if layout == Format.CSV:
+        table.writerow(map(_cell, [*columns, rest] if rest else columns))
+    for item in walk(fetch):
+        if layout == Format.CSV:
+            cells = [item.pop(column, None) for column in columns]
+            table.writerow(map(_cell, [*cells, item or None] if rest else cells))
+        else:
+            buffer.write(json.dumps(item) + "\n")
+        if buffer.tell() > _PIECE:
+            yield buffer.getvalue()
+            buffer.seek(0)
+            buffer.truncate()
+    yield buffer.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        # A spreadsheet would run these as formulas. The apostrophe tells it that they are text.
+        risky = value.startswith(("\t", "\r")) or value.lstrip().startswith(_FORMULA_STARTS)
+        return f"'{value}" if risky else value
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | list | dict) else value

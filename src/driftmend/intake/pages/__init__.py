@@ -1,0 +1,1 @@
+"""Pages: the owner's HTML, read, checked and prepared for serving."""

@@ -1,0 +1,92 @@
+"""The faults that a page will cause, found before any visitor meets them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from driftmend.contracts.judging import Fault, missing, unknown
+from driftmend.contracts.model import Contract
+from driftmend.intake.deriving import judge_values
+from driftmend.intake.pages.markup import Control, Form
+from driftmend.intake.revisions import Revision
+from driftmend.intake.secrecy import is_secret_name
+
+
+@dataclass(frozen=True)
+class PageFault:
+    """`form` is an index into `Page.forms`, or None where the page has no form that sends data."""
+
+    fault: Fault
+    dataset: str
+    form: int | None
+    line: int | None
+
+    def to_json(self) -> dict[str, Any]:
+        form = None if self.form is None else self.form + 1
+        return {**self.fault._asdict(), "dataset": self.dataset, "form": form, "line": self.line}
+
+
+def check_page(contracts: Mapping[str, Contract], revision: Revision) -> list[PageFault]:
+    """Judge each form by itself."""
+    page = revision.page
+    judged: list[tuple[int | None, Form]] = [
+        (index, form)
+        for index, form in enumerate(page.forms)
+        if form.posts_back and any(not control.is_button for control in form.controls)
+    ]
+    if not judged:
+        loose = [(index, form) for index, form in enumerate(page.forms) if form.start is None]
+        judged = [*loose] if loose and not page.builds_payloads else [(None, Form(None))]
+    found = []
+    for index, form in judged:
+        addressed = {name: each for name, each in contracts.items() if name == form.dataset} or contracts
+        for dataset, contract in addressed.items():
+            found += [
+                PageFault(fault, dataset, index, line)
+                for fault, line in _check_form(form, contract, addressed, revision)
+            ]
+    return found
+
+
+def _check_form(
+    form: Form, contract: Contract, addressed: Mapping[str, Contract], revision: Revision
+) -> Iterator[tuple[Fault, int | None]]:
+    writer = revision.writer
+    filled, said = set(), set()
+    for control in form.controls:
+        if control.is_secret:
+            continue
+        if field := contract.resolve(control.name, writer):
+            filled.add(field.name)
+            fault = _check_choices(control, field.name, contract, revision)
+        elif control.is_data and not any(each.resolve(control.name, writer) for each in addressed.values()):
+            fault = unknown(control.name)
+        else:
+            continue
+        if fault and fault[:2] not in said:
+            said.add(fault[:2])
+            yield fault, control.line
+    if revision.page.builds_payloads:
+        filled |= {each.name for name in revision.page.literals if (each := contract.resolve(name, writer))}
+    line = form.start.line if form.start else None
+    for name in contract.required:
+        if name in revision.secret_names or is_secret_name(name):
+            yield (
+                Fault("missing_required", name, "the contract requires it, but secrets are never stored"),
+                line,
+            )
+        elif name not in filled:
+            yield missing(name), line
+
+
+def _check_choices(control: Control, field: str, contract: Contract, revision: Revision) -> Fault | None:
+    """The values that the markup itself offers must all be valid."""
+    ticked = control.type in ("radio", "checkbox")
+    for value in [control.attributes.get("value", "on")] if ticked else control.options:
+        for fault in judge_values(contract, revision, {control.name: value}, None).faults:
+            if fault[:2] == ("invalid_value", field) and contract.fields[field].kind not in (
+                "array",
+                "object",
+            ):
+                return Fault("invalid_value", field, f"of the choice {value[:60]!r}, {fault.reason}")
+    return None

@@ -1,0 +1,184 @@
+"""From HTTP requests to stored submissions: who may post, what they sent, and one commit for them all."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.access.actors import Actor, Role
+from driftmend.access.tokens import Unauthenticated, authenticate
+from driftmend.errors import DriftmendError, Forbidden, InvalidInput, NotFound
+from driftmend.intake.accepting import Arrival, accept
+from driftmend.intake.bodies import Body, TooLarge, read_body
+from driftmend.intake.events.signatures import delivery_id, is_signed, signature_problem
+from driftmend.intake.pages.posts import submission_from
+from driftmend.intake.pages.serving import no_such_page
+from driftmend.intake.pages.tickets import ticket_holder
+from driftmend.intake.rates import DEFAULT_PER_MINUTE, Rates
+from driftmend.intake.secrecy import is_secret_name, without_secrets
+from driftmend.intake.submissions import Submission
+from driftmend.intake.writers import Family, Writer, look_up
+from driftmend.state import State
+
+MAX_PAGE_ROWS = 1000
+MAX_KEY_LENGTH = 256
+
+
+@dataclass(slots=True)
+class Post:
+    """Header names are in lower case. `Reception.receive` sets `answer`, and `writer` if it found one."""
+
+    family: Family
+    workspace: str
+    name: str
+    headers: Mapping[str, str]
+    body: bytes
+    query: Mapping[str, str] = field(default_factory=dict)
+    visitor: str = ""
+    writer: Writer | None = None
+    answer: dict[str, Any] | Exception | None = None
+
+
+class Reception:
+    """For one thread at a time. Nothing outlives a call, so a revoked token stops at once."""
+
+    def __init__(self, state: State, own_origin: str | None = None) -> None:
+        self._state, self._own_origin = state, own_origin
+        self._rates = Rates()
+        self._writers: dict[tuple[str, str], Writer | None] = {}
+        self._actors: dict[str, Actor] = {}
+
+    def receive(self, posts: Sequence[Post]) -> None:
+        self._writers, self._actors = {}, {}
+        admitted = []
+        with self._state.read() as db:
+            for post in posts:
+                try:
+                    admitted.append((post, self._admit(db, post)))
+                except sa.exc.DBAPIError:
+                    raise
+                except Exception as error:
+                    post.answer = error
+        if admitted:
+            self._commit(admitted)
+
+    def _commit(self, admitted: list[tuple[Post, Arrival]]) -> None:
+        try:
+            with self._state.write() as db:
+                accept(db, [arrival for _, arrival in admitted])
+        except Exception as error:
+            if len(admitted) > 1 and not isinstance(error, DriftmendError):
+                # One submission that cannot be stored must not take the others with it.
+                for each in admitted:
+                    self._commit([each])
+                return
+            for _, arrival in admitted:
+                arrival.answer = error
+        for post, arrival in admitted:
+            post.answer = arrival.answer
+
+    def _admit(self, db: sa.Connection, post: Post) -> Arrival:
+        address = (post.workspace, post.name)
+        if address not in self._writers:
+            self._writers[address] = look_up(db, *address)
+        writer = self._writers[address]
+        if writer and (writer.family != post.family or writer.is_retired):
+            writer = None
+        key = post.headers.get("idempotency-key")
+        if post.family == "page":
+            post.writer = writer = self._authorize_page(db, post, writer)
+            submission = _page_submission(post, writer)
+        else:
+            post.writer = writer = self._authorize_events(post, writer)
+            submission = _event_submission(post, writer)
+            key = key or delivery_id(post.headers)
+        if key and len(key) > MAX_KEY_LENGTH:
+            raise InvalidInput(f"Idempotency-Key is longer than the limit of {MAX_KEY_LENGTH} characters.")
+        if (post.headers.get("driftmend-test") or post.query.get("test", "0")).lower() not in ("0", "false"):
+            submission.mode = "test"
+        return Arrival(writer.id, submission, key)
+
+    def _bearer(self, post: Post) -> Actor | None:
+        header = post.headers.get("authorization", "")
+        if header not in self._actors:
+            scheme, _, token = header.partition(" ")
+            if scheme.lower() != "bearer":
+                return None
+            self._actors[header] = authenticate(self._state, token.strip())
+        return self._actors[header]
+
+    def _authorize_page(self, db: sa.Connection, post: Post, page: Writer | None) -> Writer:
+        """A cookie never counts here: any site, and any hosted page, can make a browser send one."""
+        if page is None:
+            raise no_such_page()
+        actor = self._bearer(post)
+        if page.is_public:
+            if not (actor and actor.workspace_id == page.workspace_id and actor.may(Role.EDITOR)):
+                self._check_origin(post, page)
+                per_minute = page.settings.get("ratePerMinute", DEFAULT_PER_MINUTE)
+                self._rates.spend(page.id, post.visitor, per_minute, clock.now())
+            return page
+        if not actor and (ticket := post.query.get("ticket")):
+            actor = ticket_holder(self._state, db, page, ticket)
+        if actor is None:
+            raise Unauthenticated(
+                "This page is private.", "Post from the page itself, or send a bearer token."
+            )
+        if actor.workspace_id != page.workspace_id:
+            raise no_such_page()
+        actor.require(Role.EDITOR)
+        return page
+
+    def _check_origin(self, post: Post, page: Writer) -> None:
+        # The hosted page is sandboxed, and so posts from the origin "null".
+        origin, allowed = post.headers.get("origin", "null").lower(), page.settings.get("origins", ())
+        own = origin in ("null", self._own_origin) or origin.partition("://")[2] == post.headers.get("host")
+        if not (own or origin in allowed or "*" in allowed):
+            raise Forbidden(
+                f"Page {page.name} takes no submissions from {origin[:200]}.",
+                f"Its owner can allow that with `driftmend page set {page.name} --origin ORIGIN`.",
+            )
+
+    def _authorize_events(self, post: Post, pipeline: Writer | None) -> Writer:
+        if actor := self._bearer(post):
+            if pipeline is None or actor.workspace_id != pipeline.workspace_id:
+                raise NotFound("There is no event pipeline at this address.")
+            actor.require(Role.EDITOR)
+            return pipeline
+        if not (pipeline and pipeline.sealed_secret and is_signed(post.headers)):
+            raise Unauthenticated(
+                "This needs a bearer token, or a signature by the pipeline's secret.",
+                "See `driftmend token create` and `driftmend event-pipeline secret`.",
+            )
+        secret = self._state.vault.unseal(pipeline.sealed_secret)
+        if problem := signature_problem(secret, post.headers, post.body, clock.now()):
+            raise Unauthenticated(problem)
+        return pipeline
+
+
+def _body(post: Post) -> Body:
+    return read_body(
+        post.body, post.headers.get("content-type", ""), post.headers.get("content-encoding", "")
+    )
+
+
+def _page_submission(post: Post, page: Writer) -> Submission:
+    body = _body(post)
+    if len(body.events) > MAX_PAGE_ROWS:
+        raise TooLarge(f"A page takes no more than {MAX_PAGE_ROWS:,} rows at once.", "Use an event pipeline.")
+    return submission_from(body, page.revision, page.contracts, post.query.get("dataset"))
+
+
+def _event_submission(post: Post, pipeline: Writer) -> Submission:
+    body = _body(post)
+    if body.form:
+        raise InvalidInput("An event pipeline takes JSON, and this is a form.", "Send application/json.")
+    talk = pipeline.kind == "conversations"
+    for number, event in enumerate(body.events if talk else (), 1):
+        if not isinstance(event.get("messages"), list):
+            raise InvalidInput(f"Conversation {number} has no list of messages.", field="messages")
+    if talk or any(map(is_secret_name, body.names)):
+        return Submission(without_secrets(body.events, is_secret_name, prose=talk))
+    return Submission(body.events)

@@ -1,0 +1,108 @@
+"""The warnings that causes raise. They go to notification channels, so they never hold a value."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.alerts.records import close_alert, open_alert
+from driftmend.contracts.judging import Fault
+from driftmend.intake.writers import Writer
+
+if TYPE_CHECKING:
+    from driftmend.intake.causes import Cause
+
+# A name persists once this many submissions have sent it, and is forgotten after a quiet week.
+PERSISTENT_SUBMISSIONS = 3
+PERSISTENT_NAMES = 20
+QUIET = timedelta(days=7)
+_NAMES_SHOWN = 5
+
+_TEXTS = {
+    "unknown_field": (
+        "Unknown field",
+        "The {writer} sends {field!r}, which dataset {dataset} does not declare. Its values are kept.",
+    ),
+    "missing_required": (
+        "Missing required field",
+        "The {writer} left out {field!r}, which dataset {dataset} requires. Its rows are held.",
+    ),
+    "invalid_value": (
+        "Invalid value",
+        "The {writer} sent a {field!r} that dataset {dataset} cannot take: {reason}."
+        " Its rows are held. See `driftmend dataset rows {dataset} --held`.",
+    ),
+}
+
+
+def open_warning(db: sa.Connection, writer: Writer, cause_id: int, dataset: str, fault: Fault) -> None:
+    title, detail = _TEXTS[fault.kind]
+    open_alert(
+        db,
+        writer.workspace_id,
+        f"cause:{cause_id}",
+        title,
+        detail.format(writer=writer, dataset=dataset, field=fault.field, reason=fault.reason),
+        subject={"kind": fault.kind, "dataset": dataset, "writer": writer.name, "field": fault.field},
+    )
+
+
+def close_warning(db: sa.Connection, writer: Writer, cause_id: int, resolution: str) -> None:
+    close_alert(db, writer.workspace_id, f"cause:{cause_id}", resolution)
+
+
+def pooled_cause(writer: Writer) -> str:
+    return f"pooled:{writer.id}"
+
+
+def persistent_noise(known: Sequence["Cause"]) -> list["Cause"]:
+    """The pooled names that keep coming, the most frequent first."""
+    since = clock.now() - QUIET
+    names = [
+        each for each in known if each.pooled and each.kind == "unknown_field" and each.last_seen_at > since
+    ]
+    repeated = [each for each in names if each.submissions >= PERSISTENT_SUBMISSIONS]
+    varied = len({each.last_execution_id for each in names}) >= PERSISTENT_NAMES
+    return sorted(names if varied else repeated, key=lambda each: -each.submissions)
+
+
+def update_pooled(db: sa.Connection, writer: Writer, known: Sequence["Cause"]) -> None:
+    """One warning for whatever has no warning of its own."""
+    holding = [each for each in known if each.held and (each.pooled or each.closed_at)]
+    noise = persistent_noise(known)
+    if not (holding or noise):
+        close_alert(
+            db, writer.workspace_id, pooled_cause(writer), "No row is held, and the names have stopped."
+        )
+        return
+    parts = []
+    if holding:
+        parts.append(
+            f"Rows from the {writer} are held because of {_listed(holding)}."
+            f" See `driftmend dataset rows {holding[0].dataset} --held`."
+        )
+    if noise:
+        parts.append(
+            f"The {writer} keeps receiving undeclared names: {_listed(noise)}. Their values are kept."
+        )
+    open_alert(
+        db,
+        writer.workspace_id,
+        pooled_cause(writer),
+        "Held rows" if holding else "Undeclared names",
+        " ".join(parts),
+        subject={
+            "kind": "pooled",
+            "dataset": (holding or noise)[0].dataset,
+            "writer": writer.name,
+            "field": None,
+        },
+    )
+
+
+def _listed(known: Sequence["Cause"]) -> str:
+    names = list(dict.fromkeys(each.field for each in known))
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(repr(name[:60]) for name in names[:_NAMES_SHOWN]) + more

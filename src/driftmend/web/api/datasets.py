@@ -1,0 +1,161 @@
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from fastapi import Query
+from fastapi.responses import StreamingResponse
+
+from driftmend.contracts.files import read_contract
+from driftmend.contracts.model import Contract
+from driftmend.documents import parse_document
+from driftmend.intake import erasing
+from driftmend.intake.datasets import operations, rows
+from driftmend.intake.exporting import Format, export_rows
+from driftmend.web.api.routing import (
+    Admin,
+    Body,
+    Database,
+    Editor,
+    Listing,
+    Object,
+    Paged,
+    Viewer,
+    api_router,
+    listing,
+)
+
+router = api_router("datasets")
+
+
+class NewContract(Body):
+    contract: Object | str
+    """JSON Schema or ODCS v3: the document, or its YAML text."""
+
+    def read(self, dataset: str) -> Contract:
+        given = self.contract
+        return read_contract(
+            parse_document(given, "The contract") if isinstance(given, str) else given, dataset
+        )
+
+
+class NewDataset(NewContract):
+    name: str
+
+
+class Retention(Body):
+    keep_days: int | None = None
+    keep_submission_days: int | None = None
+
+
+class Corrections(Body):
+    set: dict[str, Any] = {}  # noqa: RUF012
+
+
+class Erasure(Body):
+    ids: tuple[str, ...] = ()
+    where: Object | None = None
+    all: bool = False
+    held: bool = False
+
+
+def download(pieces: Iterator[str], name: str, layout: Format) -> StreamingResponse:
+    """`name` is that of a dataset or writer which exists, and so is safe in a header."""
+    media_type = "text/csv" if layout == Format.CSV else "application/x-ndjson"
+    return StreamingResponse(
+        pieces, 200, {"Content-Disposition": f'attachment; filename="{name}.{layout}"'}, media_type
+    )
+
+
+@router.get("/datasets", response_model=Listing)
+def list_datasets(state: Database, actor: Viewer, paging: Paged) -> object:
+    return listing(operations.list_datasets(state, actor, paging))
+
+
+@router.post("/datasets", status_code=201)
+def create_dataset(state: Database, actor: Editor, body: NewDataset) -> Object:
+    return operations.create_dataset(state, actor, body.name, body.read(body.name))
+
+
+@router.get("/datasets/{name}")
+def show_dataset(state: Database, actor: Viewer, name: str) -> Object:
+    return operations.show_dataset(state, actor, name)
+
+
+@router.patch("/datasets/{name}")
+def set_retention(state: Database, actor: Admin, name: str, body: Retention) -> Object:
+    return operations.set_retention(state, actor, name, body.keep_days, body.keep_submission_days)
+
+
+@router.delete("/datasets/{name}")
+def delete_dataset(state: Database, actor: Admin, name: str) -> Object:
+    return operations.delete_dataset(state, actor, name)
+
+
+@router.get("/datasets/{name}/contract")
+def show_contract(
+    state: Database,
+    actor: Viewer,
+    name: str,
+    version: int | None = None,
+    format: Literal["json-schema", "odcs"] = "json-schema",
+) -> Object:
+    return operations.show_contract(state, actor, name, version, odcs=format == "odcs")
+
+
+@router.put("/datasets/{name}/contract")
+def update_contract(state: Database, actor: Editor, name: str, body: NewContract) -> Object:
+    return operations.update_dataset(state, actor, name, body.read(name))
+
+
+@router.get("/datasets/{name}/versions", response_model=Listing)
+def list_contract_versions(state: Database, actor: Viewer, name: str, paging: Paged) -> object:
+    return listing(operations.list_versions(state, actor, name, paging))
+
+
+@router.get("/datasets/{name}/rows", response_model=Listing)
+def list_rows(
+    state: Database,
+    actor: Viewer,
+    name: str,
+    paging: Paged,
+    where: Annotated[list[str] | None, Query(description="FIELD=VALUE")] = None,
+    details: bool = False,
+    order: Literal["oldest", "newest"] = "oldest",
+) -> object:
+    wanted = rows.read_pairs(where or [])
+    return listing(
+        rows.list_rows(
+            state, actor, name, paging, where=wanted, details=details, newest_first=order == "newest"
+        )
+    )
+
+
+@router.get("/datasets/{name}/held", response_model=Listing)
+def list_held_rows(state: Database, actor: Viewer, name: str, paging: Paged) -> object:
+    return listing(rows.list_held(state, actor, name, paging))
+
+
+@router.post("/datasets/{name}/held/{held_id}/release")
+def release_held_row(
+    state: Database, actor: Editor, name: str, held_id: str, body: Corrections | None = None
+) -> Object:
+    return rows.release_held(state, actor, name, held_id, body.set if body else {})
+
+
+@router.get("/datasets/{name}/export", response_class=StreamingResponse)
+def export_dataset(
+    state: Database,
+    actor: Viewer,
+    name: str,
+    format: Format = Format.CSV,
+    held: bool = False,
+    details: bool = False,
+) -> StreamingResponse:
+    return download(export_rows(state, actor, name, format, held=held, details=details), name, format)
+
+
+@router.post("/datasets/{name}/erase")
+def erase_rows(state: Database, actor: Editor, name: str, body: Erasure) -> dict[str, int]:
+    """An editor may erase held rows, and an admin any."""
+    return erasing.erase(
+        state, actor, name, ids=body.ids, where=body.where, everything=body.all, held_only=body.held
+    )

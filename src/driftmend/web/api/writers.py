@@ -1,0 +1,151 @@
+import json
+
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+
+from driftmend.intake import erasing, publishing, writer_views
+from driftmend.intake.events.mapping import EventMapping, read_mapping
+from driftmend.intake.exporting import Format, export_submissions
+from driftmend.intake.pages.markup import read_page_text
+from driftmend.intake.writers import Family
+from driftmend.web.api.datasets import download
+from driftmend.web.api.routing import (
+    Admin,
+    Body,
+    Database,
+    Editor,
+    Listing,
+    Object,
+    Paged,
+    Viewer,
+    api_router,
+    listing,
+)
+
+router = api_router("pages and event pipelines")
+
+
+class PageSettings(Body):
+    public: bool | None = None
+    owner: str | None = None
+    origins: list[str] | None = None
+    thank_you: str | None = None
+    rate_per_minute: int | None = None
+
+
+class PageRevision(PageSettings):
+    html: str
+    datasets: tuple[str, ...] = ()
+
+
+class NewPipeline(Body):
+    name: str
+    mapping: Object | str
+    """The pipeline's file: the document, or its YAML text."""
+    repair: bool = False
+    owner: str | None = None
+
+
+class PipelineChange(Body):
+    mapping: Object | str | None = None
+    repair: bool | None = None
+    owner: str | None = None
+
+
+class Secret(Body):
+    secret: str | None = None
+
+
+def _mapping(given: Object | str) -> EventMapping:
+    text = given if isinstance(given, str) else json.dumps(given, indent=2, ensure_ascii=False)
+    return read_mapping(text.encode(errors="replace"))
+
+
+@router.put("/pages/{name}")
+def publish_page(state: Database, actor: Editor, name: str, body: PageRevision) -> Object:
+    settings = body.model_dump(exclude={"html"})
+    return publishing.publish_page(state, actor, name, read_page_text(body.html), **settings)
+
+
+@router.patch("/pages/{name}")
+def set_page(state: Database, actor: Editor, name: str, body: PageSettings) -> Object:
+    return publishing.set_page(state, actor, name, **body.model_dump())
+
+
+@router.get("/pages/{name}/link")
+def make_page_link(state: Database, actor: Viewer, name: str, test: bool = False) -> Object:
+    return publishing.page_link(state, actor, name, test=test)
+
+
+@router.post("/event-pipelines", status_code=201)
+def create_event_pipeline(state: Database, actor: Editor, body: NewPipeline) -> Object:
+    return publishing.create_pipeline(
+        state, actor, body.name, _mapping(body.mapping), repair=body.repair, owner=body.owner
+    )
+
+
+@router.patch("/event-pipelines/{name}")
+def update_event_pipeline(state: Database, actor: Editor, name: str, body: PipelineChange) -> Object:
+    mapping = None if body.mapping is None else _mapping(body.mapping)
+    return publishing.update_pipeline(state, actor, name, mapping, repair=body.repair, owner=body.owner)
+
+
+@router.put("/event-pipelines/{name}/secret")
+def set_signing_secret(state: Database, actor: Editor, name: str, body: Secret | None = None) -> Object:
+    return publishing.set_secret(state, actor, name, body.secret if body else None)
+
+
+@router.delete("/event-pipelines/{name}/secret")
+def remove_signing_secret(state: Database, actor: Editor, name: str) -> Object:
+    return publishing.set_secret(state, actor, name, None, remove=True)
+
+
+@router.get("/event-pipelines/{name}/conversations", response_model=Listing)
+def list_queued_conversations(state: Database, actor: Viewer, name: str, paging: Paged) -> object:
+    return listing(writer_views.list_conversations(state, actor, name, paging))
+
+
+def _add_shared_routes(family: Family) -> None:
+    root, noun = f"/{family}s", family.replace("-", "_")
+
+    @router.get(root, name=f"list_{noun}s", response_model=Listing)
+    def list_writers(state: Database, actor: Viewer, paging: Paged) -> object:
+        return listing(writer_views.list_writers(state, actor, family, paging))
+
+    @router.get(root + "/{name}", name=f"show_{noun}")
+    def show(state: Database, actor: Viewer, name: str) -> Object:
+        return writer_views.show_writer(state, actor, family, name)
+
+    @router.delete(root + "/{name}", name=f"delete_{noun}")
+    def delete(state: Database, actor: Editor, name: str) -> Object:
+        return publishing.delete_writer(state, actor, family, name)
+
+    @router.get(root + "/{name}/source", name=f"read_{noun}_source", response_class=Response)
+    def source(state: Database, actor: Viewer, name: str, revision: int | None = None) -> Response:
+        # Never as HTML, which would run the author's script outside the sandbox.
+        found = writer_views.show_source(state, actor, family, name, revision)
+        return Response(found, media_type="application/octet-stream")
+
+    @router.get(root + "/{name}/revisions", name=f"list_{noun}_revisions", response_model=Listing)
+    def revisions(state: Database, actor: Viewer, name: str, paging: Paged) -> object:
+        return listing(writer_views.list_revisions(state, actor, family, name, paging))
+
+    @router.get(root + "/{name}/executions", name=f"list_{noun}_executions", response_model=Listing)
+    def executions(state: Database, actor: Viewer, name: str, paging: Paged) -> object:
+        return listing(writer_views.list_executions(state, actor, family, name, paging))
+
+    @router.get(root + "/{name}/submissions", name=f"list_{noun}_submissions", response_model=Listing)
+    def submissions(state: Database, actor: Viewer, name: str, paging: Paged) -> object:
+        return listing(writer_views.list_submissions(state, actor, family, name, paging))
+
+    @router.get(root + "/{name}/export", name=f"export_{noun}_submissions", response_class=StreamingResponse)
+    def export(state: Database, actor: Viewer, name: str, format: Format = Format.JSONL) -> StreamingResponse:
+        return download(export_submissions(state, actor, family, name, format), name, format)
+
+    @router.delete(root + "/{name}/submissions/{submission_id}", name=f"erase_{noun}_submission")
+    def erase(state: Database, actor: Admin, name: str, submission_id: str) -> dict[str, int]:
+        return erasing.erase_submission(state, actor, family, name, submission_id)
+
+
+_add_shared_routes("page")
+_add_shared_routes("event-pipeline")

@@ -1,0 +1,1 @@
+"""The addresses that visitors and senders post to."""

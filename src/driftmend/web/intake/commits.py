@@ -1,0 +1,59 @@
+"""Group commit: the posts that arrive while one transaction is being synced all go into the next."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from driftmend.errors import Unavailable
+from driftmend.intake.bodies import MAX_BODY_BYTES
+from driftmend.intake.reception import Post, Reception
+
+MAX_WAITING_BYTES = 20 * MAX_BODY_BYTES
+_GROUP_BYTES = 1_000_000
+_GROUP_POSTS = 1000
+
+
+class Commits:
+    def __init__(self, reception: Reception) -> None:
+        self._reception = reception
+        self._thread = ThreadPoolExecutor(1, "intake")
+        self._waiting: list[tuple[Post, asyncio.Future[None]]] = []
+        self._bytes = 0
+        self._working: asyncio.Task[None] | None = None
+
+    async def receive(self, post: Post) -> None:
+        """Returns with `post.answer` set, after the commit that holds the post is on disk."""
+        if self._bytes > MAX_WAITING_BYTES:
+            raise Unavailable("Too much is waiting to be stored.", "Try again shortly.")
+        loop = asyncio.get_running_loop()
+        self._waiting.append((post, stored := loop.create_future()))
+        self._bytes += len(post.body)
+        if self._working is None:
+            self._working = loop.create_task(self._work())
+        await stored
+
+    async def _work(self) -> None:
+        try:
+            while self._waiting:
+                await self._commit(self._next_group())
+        finally:
+            self._working = None
+
+    def _next_group(self) -> list[tuple[Post, asyncio.Future[None]]]:
+        count = size = 0
+        while count < min(len(self._waiting), _GROUP_POSTS) and size < _GROUP_BYTES:
+            size += len(self._waiting[count][0].body)
+            count += 1
+        group, self._waiting = self._waiting[:count], self._waiting[count:]
+        self._bytes -= size
+        return group
+
+    async def _commit(self, group: list[tuple[Post, asyncio.Future[None]]]) -> None:
+        posts = [post for post, _ in group]
+        try:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._reception.receive, posts)
+        except Exception as error:
+            for post in posts:
+                post.answer = error
+        for _, stored in group:
+            if not stored.done():
+                stored.set_result(None)
