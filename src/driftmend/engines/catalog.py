@@ -1,0 +1,89 @@
+"""What engines tell of their tables, in terms that are the same for all of them."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import Enum
+from typing import NamedTuple
+
+# A stored value, with nothing lost. Times, UUIDs, JSON and all else are the engine's own text, which holds
+# what Python's types cannot: infinity, zero dates, nanoseconds.
+Value = None | bool | int | float | Decimal | str | bytes
+Row = tuple[Value, ...]
+
+
+class Kind(Enum):
+    BOOL = "bool"
+    INT = "int"
+    DECIMAL = "decimal"
+    FLOAT = "float"
+    TEXT = "text"
+    BYTES = "bytes"
+    BITS = "bits"
+    UUID = "uuid"
+    JSON = "json"
+    DATE = "date"
+    TIME = "time"
+    TIMESTAMP = "timestamp"
+    OTHER = "other"
+
+
+NUMBERS = frozenset({Kind.BOOL, Kind.INT, Kind.DECIMAL, Kind.FLOAT})
+INSTANTS = frozenset({Kind.DATE, Kind.TIMESTAMP})
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    type: str  # as declared
+    base: str = ""  # the type without its limits, in the engine's words
+    nullable: bool = True
+    digits: int | None = None  # after the point, of a number or a time, where that is fixed
+    length: int | None = None  # the most characters, bytes or bits
+    charset: str | None = None
+    collation: str | None = None
+    single: bool = False  # a 32-bit float
+    padded: bool = False  # CHAR(n)
+    zoned: bool = False  # a timestamp that is an instant
+    pads_fraction: bool = False  # a time's text always has all its digits
+    loose: bool = False  # holds any value, whatever its declared kind
+    generated: bool = False
+    always_identity: bool = False
+    auto_updated: bool = False  # ON UPDATE CURRENT_TIMESTAMP
+    sequence: str | None = None
+    # Two columns that share one of these names sort alike, and each takes the other's values as bounds.
+    orders: frozenset[str] = frozenset()
+
+
+class TableName(NamedTuple):
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+
+@dataclass(frozen=True)
+class Table:
+    name: TableName
+    columns: tuple[Column, ...]
+    primary_key: tuple[str, ...] = ()
+    unique_keys: tuple[tuple[str, ...], ...] = ()  # whole columns and every row; the primary key is one
+    partly_unique: tuple[tuple[str, ...], ...] = ()  # columns under a partial or expression index
+    estimate: int = 0  # rows, roughly
+    range_keys: tuple[tuple[str, ...], ...] = ()  # unique keys whose ranges are cheap to read
+    walk: tuple[Column, ...] = ()  # the best of those, or a hidden row id
+    view: bool = False
+    inherited: bool = False  # other tables' rows show through it
+    unwritable: str | None = None  # why it cannot be repaired safely
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    child: TableName
+    columns: tuple[str, ...]
+    parent: TableName
+    parent_columns: tuple[str, ...]

@@ -1,0 +1,164 @@
+"""The interface that each engine implements."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import ClassVar, Self
+
+from driftmend.engines.catalog import Column, ForeignKey, Table, TableName
+from driftmend.engines.dialect import Dialect
+from driftmend.engines.link import Link
+from driftmend.engines.session import Rejected, Rows, Session
+from driftmend.engines.urls import Url
+from driftmend.errors import DriftmendError, Unavailable
+
+STATEMENT_TIMEOUT = 600.0
+
+
+class Database(ABC):
+    """Safe to share between threads: each statement borrows a session, and sessions are opened on demand."""
+
+    dialect: Dialect
+    version: str  # product and number
+    identity: str  # the same for two URLs that lead to the same data
+    default_schema: str
+    has_schemas: ClassVar[bool] = True
+    # The engine cannot delete a row in the transaction that removed the references to it.
+    commits_between_levels: ClassVar[bool] = False
+
+    def __init__(self, url: Url, writable: bool, timeout: float) -> None:
+        self.url = url
+        self.writable = writable
+        self.timeout = timeout
+        self._idle: list[Session] = []
+        self._busy: set[Session] = set()
+        self._lock = threading.Lock()
+        self._closed = False
+        try:
+            self._introduce()
+        except BaseException:
+            self.close()
+            raise
+
+    @abstractmethod
+    def _open(self) -> Session: ...
+
+    @abstractmethod
+    def _introduce(self) -> None:
+        """Connect, and set `dialect`, `version`, `identity` and `default_schema`."""
+
+    @abstractmethod
+    def table_names(self, schemas: Collection[str] = ()) -> dict[TableName, bool]:
+        """Tables and views, and whether each is a base table: not a view, not a partition.
+
+        `schemas` are wanted beside the default one, on engines where a schema is another database.
+        """
+
+    @abstractmethod
+    def describe(self, names: Collection[TableName]) -> dict[TableName, Table]:
+        """The tables that exist among `names`."""
+
+    @abstractmethod
+    def foreign_keys(self, names: Collection[TableName]) -> list[ForeignKey]:
+        """Every foreign key from or to one of the tables."""
+
+    def missing_write_grants(self, table: Table) -> list[str]:
+        """The statements that would let this user repair the table."""
+        return []
+
+    def read_grant(self, table: Table) -> str | None:
+        """The statement that would let this user read the table."""
+        return None
+
+    def advice(self) -> list[str]:
+        """What is not needed for a repair, but makes it better."""
+        return []
+
+    def hidden_references(self, table: Table) -> str | None:
+        """The grant without which `foreign_keys` may overlook a table that refers to this one."""
+        return None
+
+    def sequence_fix(self, table: Table, column: Column) -> str | None:
+        """The statement that moves the column's sequence past its largest value, if it is behind."""
+        return None
+
+    def read_only_reason(self) -> str | None:
+        """Why nothing can be written here."""
+        return None
+
+    def links_from(self, source: "Database", *, quiet: bool = False) -> list[Link]:
+        """The engine's own replication into this database, each judged as coming from `source`.
+
+        `quiet` fences write nothing at the source.
+        """
+        return []
+
+    @property
+    def is_local_file(self) -> bool:
+        return self.url.path is not None
+
+    def label(self, name: TableName) -> str:
+        return name.name if name.schema == self.default_schema else str(name)
+
+    def read(self, sql: str) -> Rows:
+        with self.session() as session:
+            return session.read(sql)
+
+    def write(self, statements: Sequence[str]) -> None:
+        with self.session() as session:
+            session.begin()
+            try:
+                session.execute_all(statements)
+            except Rejected:
+                session.rollback()
+                raise
+            session.commit()
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        """Borrow a session. The borrower ends any transaction that it starts, unless the session is lost."""
+        with self._lock:
+            if self._closed:
+                raise Unavailable(f"The connection to {self.url} is closed.")
+            session = self._idle.pop() if self._idle else None
+        session = session or self._open()
+        with self._lock:
+            self._busy.add(session)
+        reusable = False
+        try:
+            yield session
+            reusable = True
+        except Rejected:
+            reusable = True
+            raise
+        finally:
+            with self._lock:
+                self._busy.discard(session)
+                reusable = reusable and not self._closed
+                if reusable:
+                    self._idle.append(session)
+            if not reusable:
+                session.close()
+
+    def cancel(self) -> None:
+        """Stop every running statement, so that the server does no work for a caller that has left."""
+        with self._lock:
+            busy = list(self._busy)
+        for session in busy:
+            with suppress(DriftmendError):
+                session.cancel()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            idle, self._idle = self._idle, []
+        self.cancel()
+        for session in idle:
+            session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,162 @@
+"""The SQL that compare and repair send. An engine's dialect says only how it differs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from driftmend.engines.catalog import Column, Row, Table, Value
+from driftmend.engines.lines import END_OF_LINE, NULL, SEPARATOR, Field, nest
+
+# Keys from the first, inclusive, to the second, exclusive. None is open-ended.
+Range = tuple[Row | None, Row | None]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One side's rows as lines."""
+
+    table: Table
+    fields: Sequence[Field]
+    where: str | None
+    order: Sequence[Column]  # the unique key by which it is cut into ranges, if any
+
+
+class Dialect(ABC):
+    lock_rows = ""
+    insert_option = ""
+    # Two databases with the same name here may digest with `row_hash` instead of lines.
+    hash_family: str | None = None
+    # The catalog leaves out the columns that the user may not read.
+    hides_columns: ClassVar[bool] = False
+    # Whether ranges of a composite key stay cheap under a row filter.
+    filters_composite_ranges: ClassVar[bool] = True
+
+    def quote(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def name(self, table: Table) -> str:
+        return f"{self.quote(table.name.schema)}.{self.quote(table.name.name)}"
+
+    def table(self, table: Table) -> str:
+        """The table as FROM, UPDATE and DELETE name it."""
+        return self.name(table)
+
+    def version_of(self, table: Table) -> str:
+        """SQL for what changes whenever a row is written, even with the same values."""
+        return "NULL"
+
+    def names(self, columns: Sequence[Column]) -> str:
+        return ", ".join(self.quote(column.name) for column in columns)
+
+    @abstractmethod
+    def literal(self, column: Column, value: Value) -> str:
+        """SQL for a value that is written to the column or compared with it."""
+
+    @abstractmethod
+    def select(self, column: Column) -> str:
+        """SQL that reads the column as a `Value`."""
+
+    @abstractmethod
+    def field(self, field: Field) -> str:
+        """SQL for a field's text where the value is not NULL."""
+
+    def concat(self, parts: Sequence[str], separator: str) -> str:
+        return f"concat_ws('{separator}', {', '.join(parts)})"
+
+    def line(self, fields: Sequence[Field]) -> str:
+        parts = []
+        for field in fields:
+            sql = self.field(field)
+            if field.column.nullable:
+                sql = self.or_null_mark(field, sql)
+            parts.append(self.concat([f"'{field.prefix}'", sql], "") if field.prefix else sql)
+        return nest(parts, lambda group: self.concat(group, SEPARATOR))
+
+    def or_null_mark(self, field: Field, sql: str) -> str:
+        return f"CASE WHEN {self.quote(field.column.name)} IS NULL THEN '{NULL}' ELSE {sql} END"
+
+    def row_hash(self, fields: Sequence[Field]) -> str:
+        raise NotImplementedError
+
+    def bucket(self, key: Sequence[Field], count: int) -> str:
+        raise NotImplementedError
+
+    def where(self, *conditions: str | None) -> str:
+        # The line break ends a trailing comment in a user's filter.
+        present = [f"({condition}\n)" for condition in conditions if condition]
+        return " WHERE " + " AND ".join(present) if present else ""
+
+    def key_literal(self, column: Column, value: Value) -> str:
+        return self.literal(column, value)
+
+    def key_is(self, key: Sequence[Column], values: Row) -> str:
+        return " AND ".join(
+            self.quote(column.name)
+            + (" IS NULL" if value is None else f" = {self.key_literal(column, value)}")
+            for column, value in zip(key, values, strict=True)
+        )
+
+    def key_in(self, key: Sequence[Column], keys: Sequence[Row]) -> str:
+        whole = [self.key_tuple(key, values) for values in keys if None not in values]
+        parts = [f"({self.key_is(key, values)})" for values in keys if None in values]
+        if whole:
+            listed = ", ".join(whole) if len(key) == 1 else self.tuple_list(whole)
+            parts.append(f"({self.names(key)}) IN ({listed})")
+        return nest(parts, lambda group: f"({' OR '.join(group)})")
+
+    def key_tuple(self, key: Sequence[Column], values: Row) -> str:
+        if len(key) == 1:
+            return self.key_literal(key[0], values[0])
+        return f"({', '.join(map(self.key_literal, key, values))})"
+
+    def tuple_list(self, tuples: Sequence[str]) -> str:
+        return f"SELECT * FROM (VALUES {', '.join(tuples)}) AS wanted"
+
+    def compared(self, key: Sequence[Column], operator: str, values: Row | None) -> str | None:
+        return None if values is None else f"({self.names(key)}) {operator} {self.key_tuple(key, values)}"
+
+    def within(self, scan: Scan, span: Range) -> list[str | None]:
+        return [self.compared(scan.order, ">=", span[0]), self.compared(scan.order, "<", span[1])]
+
+    def sorted_by(self, scan: Scan, direction: str = "") -> str:
+        # Qualified, or ORDER BY would take a select-list column of the same name.
+        return ", ".join(f"{self.name(scan.table)}.{self.quote(c.name)}{direction}" for c in scan.order)
+
+    def key_at(self, scan: Scan, span: Range, offset: int, *, backwards: bool = False) -> str:
+        return (
+            f"SELECT {', '.join(map(self.select, scan.order))} FROM {self.table(scan.table)}"
+            f"{self.where(scan.where, *self.within(scan, span))}"
+            f" ORDER BY {self.sorted_by(scan, ' DESC' if backwards else '')} LIMIT 1 OFFSET {offset}"
+        )
+
+    def bounds(self, scan: Scan, span: Range, step: int, count: int) -> str:
+        """A query for up to `count` ascending keys in the span, `step` rows apart."""
+        return self.key_at(scan, span, step)
+
+    def ranges(self, scan: Scan, spans: Sequence[Range], most: int, output: str) -> str:
+        """A query for each span's (index, row count, output), reading at most `most` rows of each.
+
+        `output` is "lines", "digest" (their SHA-256 in hexadecimal) or "hash" (see `hash_family`).
+        """
+        line, order = self.line(scan.fields), self.sorted_by(scan)
+        return " UNION ALL ".join(
+            f"SELECT {at}, count(*), group_concat(line, '{END_OF_LINE}') FROM (SELECT {line} AS line"
+            f" FROM {self.table(scan.table)}{self.where(scan.where, *self.within(scan, span))}"
+            f" ORDER BY {order} LIMIT {most})"
+            for at, span in enumerate(spans)
+        )
+
+    def insert(self, table: Table, columns: Sequence[Column], rows: Sequence[Row]) -> str:
+        values = ", ".join(f"({', '.join(map(self.literal, columns, row))})" for row in rows)
+        return f"INSERT INTO {self.name(table)} ({self.names(columns)}){self.insert_option} VALUES {values}"
+
+    def update(self, table: Table, values: Mapping[Column, Value], condition: str) -> str:
+        assignments = [f"{self.quote(c.name)} = {self.literal(c, value)}" for c, value in values.items()]
+        # Assigning a column to itself stops the engine from stamping it.
+        kept = [self.quote(c.name) for c in table.columns if c.auto_updated and c not in values]
+        assignments += [f"{name} = {name}" for name in kept]
+        return f"UPDATE {self.table(table)} SET {', '.join(assignments)} WHERE {condition}"
+
+    def delete(self, table: Table, condition: str) -> str:
+        return f"DELETE FROM {self.table(table)} WHERE {condition}"

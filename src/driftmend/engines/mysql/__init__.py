@@ -1,0 +1,79 @@
+"""MariaDB and MySQL. AUTO_INCREMENT follows the largest value by itself, so no sequence falls behind."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+from driftmend.engines.catalog import ForeignKey, Table, TableName
+from driftmend.engines.database import Database
+from driftmend.engines.link import Link
+from driftmend.engines.mysql import catalog
+from driftmend.engines.mysql.dialect import MySqlDialect
+from driftmend.engines.mysql.grants import Grants
+from driftmend.engines.mysql.link import is_replica, replica_links
+from driftmend.engines.mysql.session import MySqlSession
+from driftmend.engines.session import Session
+from driftmend.errors import InvalidInput
+
+
+class Engine(Database):
+    has_schemas = False
+
+    def _open(self) -> Session:
+        return MySqlSession(self.url, self.timeout, lambda: self.replica)
+
+    def _introduce(self) -> None:
+        version, self.default_schema, self.identity, self._read_only = self.read(
+            "SELECT @@version, DATABASE(), CONCAT_WS(' ', @@hostname, @@port, @@datadir, @@server_id),"
+            " @@read_only NOT IN ('0', 'OFF')"
+        )[0]
+        if not self.default_schema:
+            raise InvalidInput(f"{self.url} names no database.", "End the URL with /DATABASE.")
+        self.mariadb = "MariaDB" in version
+        self.version = f"{'MariaDB' if self.mariadb else 'MySQL'} {version.partition('-')[0]}"
+        self.dialect = MySqlDialect()
+
+    @cached_property
+    def grants(self) -> Grants:
+        return Grants(self)
+
+    @cached_property
+    def replica(self) -> bool:
+        return is_replica(self, self.mariadb)
+
+    def table_names(self, schemas: Collection[str] = ()) -> dict[TableName, bool]:
+        return catalog.table_names(self, {self.default_schema, *schemas})
+
+    def describe(self, names: Collection[TableName]) -> dict[TableName, Table]:
+        return catalog.describe(self, names, self.mariadb)
+
+    def foreign_keys(self, names: Collection[TableName]) -> list[ForeignKey]:
+        return catalog.foreign_keys(self, names)
+
+    def missing_write_grants(self, table: Table) -> list[str]:
+        grants = self.grants
+        missing = []
+        if lacking := [
+            name for name in ("INSERT", "UPDATE", "DELETE") if not grants.on_table(table.name, name)
+        ]:
+            missing.append(f"GRANT {', '.join(lacking)} ON {self.dialect.name(table)} TO {grants.user};")
+        unlogged = (
+            ("BINLOG ADMIN",) if self.mariadb else ("SESSION_VARIABLES_ADMIN", "SYSTEM_VARIABLES_ADMIN")
+        )
+        if self.replica and not grants.on_server(*unlogged, "SUPER"):
+            missing.append(f"GRANT {unlogged[0]} ON *.* TO {grants.user};")
+        overriding = ("READ_ONLY ADMIN",) if self.mariadb else ("CONNECTION_ADMIN", "SUPER")
+        if self._read_only and not grants.on_server(*overriding):
+            missing.append(f"GRANT {overriding[0]} ON *.* TO {grants.user};")
+        return missing
+
+    def read_grant(self, table: Table) -> str:
+        return f"GRANT SELECT ON {self.dialect.name(table)} TO {self.grants.user};"
+
+    def hidden_references(self, table: Table) -> str | None:
+        if self.grants.on_schema(table.name.schema, "SELECT"):
+            return None
+        return f"GRANT SELECT ON {self.dialect.quote(table.name.schema)}.* TO {self.grants.user};"
+
+    def links_from(self, source: Database, *, quiet: bool = False) -> list[Link]:
+        same_kind = isinstance(source, Engine) and source.mariadb == self.mariadb
+        return replica_links(source if same_kind else None, self, self.mariadb, self.grants.user)

@@ -1,0 +1,132 @@
+from collections.abc import Sequence
+from decimal import Decimal
+from math import isfinite
+
+from pymysql.converters import escape_string
+
+from driftmend.engines.catalog import Column, Kind, Row, Value
+from driftmend.engines.dialect import Dialect, Range, Scan
+from driftmend.engines.lines import END_OF_LINE, HASHED, LARGE, Field, Style
+from driftmend.engines.session import BadValue
+
+_UTF8 = ("utf8mb4", "utf8mb3", "utf8", "ascii")
+
+
+def text_literal(text: str) -> str:
+    """Relies on the session's own sql_mode, in which a backslash escapes."""
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise BadValue("the text is not valid UTF-8") from None
+    return f"'{escape_string(text)}'"
+
+
+class MySqlDialect(Dialect):
+    lock_rows = " FOR UPDATE"
+    hides_columns = True
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def literal(self, column: Column, value: Value) -> str:
+        if value is None:
+            return "NULL"
+        if isinstance(value, bytes):
+            return f"_binary x'{value.hex()}'"
+        if isinstance(value, str):
+            if column.kind is not Kind.BITS:
+                return text_literal(value)
+            if value.strip("01"):
+                raise BadValue("the value is not a string of bits")
+            return str(int(value or "0", 2))
+        if not (
+            value.is_finite() if isinstance(value, Decimal) else isinstance(value, int) or isfinite(value)
+        ):
+            raise BadValue(f"MySQL cannot store {value}")
+        if isinstance(value, float):
+            # Without an exponent it would be read as a decimal.
+            return repr(value) if "e" in repr(value) else f"{value!r}e0"
+        return format(value, "f" if isinstance(value, Decimal) else "d")
+
+    def key_literal(self, column: Column, value: Value) -> str:
+        literal = self.literal(column, value)
+        if isinstance(value, str) and column.charset not in (None, "utf8mb4") and not value.isascii():
+            # Comparing with a character that the column lacks is an error. Callers check what comes back.
+            return f"CONVERT({literal} USING {column.charset}) COLLATE {column.collation}"
+        return literal
+
+    def select(self, column: Column) -> str:
+        name = self.quote(column.name)
+        if column.kind is Kind.FLOAT:
+            # A FLOAT is printed with fewer digits than it holds.
+            return f"({name} + 0e0)"
+        if column.kind is Kind.INT:
+            # Drops ZEROFILL's padding and makes a year a number.
+            return f"({name} + 0)" if "zerofill" in column.type or column.base == "year" else name
+        if column.kind is Kind.BITS:
+            return f"LPAD(BIN({name} + 0), {column.length}, '0')"
+        if column.kind is Kind.DECIMAL:
+            return f"({name} + 0)" if "zerofill" in column.type else name
+        if column.kind is Kind.BYTES or column.charset == "utf8mb4":
+            return name
+        return f"CAST({name} AS CHAR CHARACTER SET utf8mb4)"
+
+    def field(self, field: Field) -> str:
+        column = field.column
+        name = self.quote(column.name)
+        if field.style is Style.MOMENT and column.kind is Kind.DATE:
+            return f"CONCAT({name}, ' 00:00:00')"
+        if field.style in (Style.NUMBER, Style.MOMENT):
+            text = name if field.style is Style.MOMENT else self.select(column)
+            if field.digits is None and column.digits:
+                return f"TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {text}))"
+            return text
+        if field.style is Style.HEX:
+            if column.kind is Kind.UUID:
+                return f"REPLACE({self.select(column)}, '-', '')"
+            return self._bounded(field, f"LOWER(HEX({name}))", name)
+        text = name if column.charset in _UTF8 else self.select(column)
+        return self._bounded(field, text, text)
+
+    def _bounded(self, field: Field, text: str, data: str) -> str:
+        if not field.large:
+            return text
+        return f"IF(LENGTH({data}) > {LARGE}, CONCAT(_binary'{HASHED}', SHA2({data}, 256)), {text})"
+
+    def concat(self, parts: Sequence[str], separator: str) -> str:
+        # A binary separator makes the result plain bytes, whatever the columns' collations are.
+        return f"CONCAT_WS(_binary'{separator}', {', '.join(parts)})"
+
+    def tuple_list(self, tuples: Sequence[str]) -> str:
+        return ", ".join(tuples)
+
+    def compared(self, key: Sequence[Column], operator: str, values: Row | None) -> str | None:
+        """Spelled out, since a row comparison uses no index."""
+        if values is None:
+            return None
+        name, literal = self.quote(key[0].name), self.key_literal(key[0], values[0])
+        if len(key) == 1:
+            return f"{name} {operator} {literal}"
+        rest = self.compared(key[1:], operator, values[1:])
+        return f"({name} {operator[0]} {literal} OR {name} = {literal} AND {rest})"
+
+    def bounds(self, scan: Scan, span: Range, step: int, count: int) -> str:
+        # The counter's order of evaluation is not promised. That can only make the ranges uneven.
+        every = f"(@driftmend := @driftmend + 1) % {step} = 0 AND @driftmend > 0"
+        return (
+            f"SELECT {', '.join(map(self.select, scan.order))}"
+            f" FROM (SELECT @driftmend := -1 AS driftmend_start) AS driftmend_start, {self.table(scan.table)}"
+            f"{self.where(scan.where, *self.within(scan, span), every)}"
+            f" ORDER BY {self.sorted_by(scan)} LIMIT {count}"
+        )
+
+    def ranges(self, scan: Scan, spans: Sequence[Range], most: int, output: str) -> str:
+        # Rows arrive in key order unasked. If not, the digests differ, which is safe.
+        lines = f"GROUP_CONCAT({self.line(scan.fields)} SEPARATOR '{END_OF_LINE}')"
+        total = lines if output == "lines" else f"SHA2({lines}, 256)"
+        return " UNION ALL ".join(
+            f"SELECT {at}, COUNT(*), {total} FROM {self.table(scan.table)}"
+            f"{self.where(scan.where, *self.within(scan, span))}"
+            for at, span in enumerate(spans)
+        )

@@ -1,0 +1,252 @@
+"""A MariaDB or MySQL replica, and its fence."""
+
+import re
+import time
+from functools import cached_property
+from typing import Any
+
+from driftmend.engines.catalog import Table, TableName
+from driftmend.engines.database import Database
+from driftmend.engines.link import Coverage, Lag, Link, poll
+from driftmend.engines.mysql.dialect import text_literal
+from driftmend.engines.mysql.grants import like
+from driftmend.engines.mysql.session import MySqlSession
+from driftmend.engines.session import Denied, Rejected
+
+Status = dict[str, Any]
+
+
+def _named(database: Database, statement: str) -> list[Status]:
+    with database.session() as session:
+        assert isinstance(session, MySqlSession)
+        rows = session.read_named(statement)
+    # MySQL has renamed these columns.
+    return [
+        {
+            re.sub("Replica(?!te)", "Slave", name.replace("Source", "Master")): value
+            for name, value in row.items()
+        }
+        for row in rows
+    ]
+
+
+def _channels(target: Database, mariadb: bool) -> list[Status]:
+    return _named(target, "SHOW ALL SLAVES STATUS" if mariadb else "SHOW REPLICA STATUS")
+
+
+def is_replica(target: Database, mariadb: bool) -> bool:
+    try:
+        return bool(_channels(target, mariadb))
+    except Denied:
+        # What any user can see of it.
+        signs = (
+            "SELECT @@gtid_slave_pos <> '' OR variable_value <> '0' FROM information_schema.global_status"
+            " WHERE variable_name = 'SLAVES_RUNNING'"
+            if mariadb
+            else "SELECT @@read_only OR @@gtid_executed NOT REGEXP CONCAT('^(', @@server_uuid, '[-:0-9]*)?$')"
+        )
+        return bool(target.read(signs)[0][0])
+
+
+def replica_links(source: Database | None, target: Database, mariadb: bool, user: str) -> list[Link]:
+    try:
+        kind = MariaDbReplica if mariadb else MySqlReplica
+        return [kind(source, target, status) for status in _channels(target, mariadb)]
+    except Denied:
+        grant = f"GRANT {'SLAVE MONITOR' if mariadb else 'REPLICATION CLIENT'} ON *.* TO {user};"
+        return [HiddenReplica(grant)] if is_replica(target, mariadb) else []
+
+
+class HiddenReplica(Link):
+    confirmation = "position"
+    description = "replica"
+
+    def __init__(self, grant: str) -> None:
+        self._grant = grant
+
+    def coverage(self, source: Table, target: Table) -> Coverage:
+        return Coverage(
+            doubt=f"the target is a replica, and its status cannot be read without: {self._grant}"
+        )
+
+    def _fence(self, timeout: float) -> bool:
+        return False
+
+
+class _Replica(Link):
+    confirmation = "position"
+    has_applier = True
+    fences_before_commit = True
+    mariadb: bool
+
+    def __init__(self, source: Database | None, target: Database, status: Status) -> None:
+        self._maybe_source = source
+        self._target = target
+        self._first_status = status
+        self.description = f"replica of {status['Master_Host']}:{status['Master_Port']}"
+
+    @property
+    def _source(self) -> Database:
+        assert self._maybe_source
+        return self._maybe_source
+
+    def _status(self) -> Status:
+        def channel(status: Status) -> object:
+            return status.get("Connection_name", status.get("Channel_Name"))
+
+        for status in _channels(self._target, self.mariadb):
+            if channel(status) == channel(self._first_status):
+                return status
+        raise Rejected(f"The target is no longer a {self.description}.", "Run it again.")
+
+    def _source_doubt(self) -> str | None:
+        raise NotImplementedError
+
+    @cached_property
+    def _doubt(self) -> str | None:
+        if self._maybe_source is None or self._source.identity == self._target.identity:
+            return "which is not this source"
+        if any(
+            self._listed(f"Replicate_{name}")
+            for name in ("Do_Domain_Ids", "Ignore_Domain_Ids", "Ignore_Server_Ids")
+        ):
+            return "and leaves out some transactions by their origin"
+        return self._source_doubt()
+
+    @cached_property
+    def _source_log(self) -> Status:
+        try:
+            return next(iter(_named(self._source, "SHOW MASTER STATUS")), {})
+        except Rejected:
+            return {}
+
+    def coverage(self, source: Table, target: Table) -> Coverage | None:
+        if not self._passes_filters(target.name):
+            return None
+        if self._doubt:
+            return Coverage(doubt=f"the target is a {self.description}, {self._doubt}")
+        renamed = re.findall(
+            r"([^,()>]+?)(?:->|,)([^,()]+)", self._first_status.get("Replicate_Rewrite_DB") or ""
+        )
+        origin = TableName(
+            {new: old for old, new in renamed}.get(target.name.schema, target.name.schema), target.name.name
+        )
+        logged, unlogged = (
+            _names(self._source_log.get(name)) for name in ("Binlog_Do_DB", "Binlog_Ignore_DB")
+        )
+        if origin.schema in unlogged or (logged and origin.schema not in logged):
+            return None
+        if origin == source.name and (origin.schema == target.name.schema) != (
+            origin.schema in dict(renamed)
+        ):
+            return Coverage()
+        if origin in self._source.table_names([origin.schema]):
+            return Coverage(
+                doubt=f"the {self.description} fills this table from {origin}, not from {source.name}"
+            )
+        return None
+
+    def _listed(self, name: str) -> list[str]:
+        return _names(self._first_status.get(name))
+
+    def _passes_filters(self, table: TableName) -> bool:
+        """In the order in which the server applies its filters to row events."""
+        wanted = self._listed("Replicate_Do_DB")
+        if table.schema not in wanted if wanted else table.schema in self._listed("Replicate_Ignore_DB"):
+            return False
+        for rule in ("Do_Table", "Ignore_Table", "Wild_Do_Table", "Wild_Ignore_Table"):
+            for pattern in self._listed(f"Replicate_{rule}"):
+                if like(pattern, str(table)) if "Wild" in rule else pattern == str(table):
+                    return "Do" in rule
+        return not (self._listed("Replicate_Do_Table") or self._listed("Replicate_Wild_Do_Table"))
+
+    def stopped(self) -> str | None:
+        status = self._status()
+        for thread in ("SQL", "IO"):
+            if status[f"Slave_{thread}_Running"] != "Yes":
+                error = status[f"Last_{thread}_Error"] or f"its {thread} thread is not running"
+                return f"The {self.description} is stopped: {error}"
+        return None
+
+    def lag(self) -> Lag:
+        return Lag(seconds=self._status()["Seconds_Behind_Master"])
+
+
+class MariaDbReplica(_Replica):
+    mariadb = True
+
+    def position(self) -> str:
+        return str(self._source.read("SELECT @@gtid_binlog_pos")[0][0])
+
+    def _source_doubt(self) -> str | None:
+        applied = _domains(self._target.read("SELECT @@gtid_slave_pos")[0][0])
+        server_id, logs = self._source.read("SELECT @@server_id, @@log_bin")[0]
+        if not logs or server_id != self._first_status["Master_Server_Id"]:
+            return (
+                "which is not this source"
+                if self._first_status["Master_Server_Id"]
+                else "and is not connected"
+            )
+        # Server ids are often left at their default. A replica cannot be ahead of its real source.
+        written = _domains(self.position())
+        ahead = any(applied.get(domain, 0) > number for domain, number in written.items())
+        return "which is not this source" if ahead or (applied and not written) else None
+
+    def _fence(self, timeout: float) -> bool:
+        position, deadline = text_literal(self.position()), time.monotonic() + timeout
+        # In short waits, which stay below any statement time-out.
+        while (left := deadline - time.monotonic()) > 0:
+            if self._target.read(f"SELECT MASTER_GTID_WAIT({position}, {min(left, 1):.3f})")[0][0] == 0:
+                return True
+        return False
+
+    def await_visible(self, source: Table, timeout: float) -> bool:
+        """Under semi-synchronous replication a commit is sent before it is visible."""
+        status = self._status()
+        received = _log_place(status["Master_Log_File"], status["Read_Master_Log_Pos"])
+
+        def visible() -> bool:
+            shown = {
+                name.lower(): value
+                for name, value in self._source.read("SHOW STATUS LIKE 'binlog_snapshot_%'")
+            }
+            return _log_place(shown["binlog_snapshot_file"], shown["binlog_snapshot_position"]) >= received
+
+        return poll(visible, timeout)
+
+
+class MySqlReplica(_Replica):
+    mariadb = False
+
+    def position(self) -> str:
+        return str(self._source.read("SELECT @@global.gtid_executed")[0][0])
+
+    def _source_doubt(self) -> str | None:
+        uuid, mode = self._source.read("SELECT @@server_uuid, @@gtid_mode")[0]
+        if uuid != self._first_status["Master_UUID"]:
+            return "which is not this source"
+        return None if mode == "ON" else "and cannot be fenced without gtid_mode=ON"
+
+    def _fence(self, timeout: float) -> bool:
+        return _holds(self._target, self.position(), timeout)
+
+    def await_visible(self, source: Table, timeout: float) -> bool:
+        return _holds(self._source, self._status()["Retrieved_Gtid_Set"], timeout)
+
+
+def _holds(server: Database, transactions: str, timeout: float) -> bool:
+    query = f"SELECT GTID_SUBSET({text_literal(transactions)}, @@global.gtid_executed)"
+    return poll(lambda: bool(server.read(query)[0][0]), timeout)
+
+
+def _names(listed: str | None) -> list[str]:
+    return [name.strip() for name in (listed or "").split(",") if name.strip()]
+
+
+def _domains(position: str) -> dict[str, int]:
+    """The sequence number that a MariaDB position has reached in each domain."""
+    return {gtid.split("-")[0]: int(gtid.split("-")[2]) for gtid in _names(position)}
+
+
+def _log_place(file: str, offset: str | int) -> tuple[int, int]:
+    return int(file.rpartition(".")[2] or 0), int(offset)

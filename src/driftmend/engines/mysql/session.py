@@ -1,0 +1,224 @@
+"""A MySQL or MariaDB connection."""
+
+import re
+import ssl
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+import pymysql
+from pymysql.connections import Connection
+
+from driftmend.engines.session import BadValue, CutShort, Denied, Locked, Rejected, Rows, Session
+from driftmend.engines.urls import Url
+from driftmend.errors import InvalidInput, Unavailable
+
+# Strict, so that nothing is cut to fit. Zero dates and a zero auto-increment value are data like any other.
+_SQL_MODE = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
+_TLS_MODES = {
+    **dict.fromkeys(["disable", "disabled"], "disabled"),
+    **dict.fromkeys(["prefer", "preferred"], "preferred"),
+    **dict.fromkeys(["require", "required"], "required"),
+    "verify_ca": "verify_ca",
+    **dict.fromkeys(["verify_full", "verify_identity"], "verify_identity"),
+}
+_TLS_FLAGS = {
+    ("ssl_disabled", True): "disabled",
+    ("ssl", False): "disabled",
+    ("ssl", True): "required",
+    ("ssl_verify_cert", False): "required",
+    ("ssl_verify_cert", True): "verify_ca",
+    ("ssl_check_hostname", False): "verify_ca",
+    ("ssl_verify_identity", False): "verify_ca",
+    ("ssl_check_hostname", True): "verify_identity",
+    ("ssl_verify_identity", True): "verify_identity",
+}
+_OPTIONS = {"ssl_mode", "sslmode", "ssl_ca", "ssl_cert", "ssl_key", "ssl_key_password", "unix_socket"}
+_OPTIONS |= {"connect_timeout", "charset", *(name for name, _ in _TLS_FLAGS)}
+_LOST = {0, 1053, 1152, 1153, 1158, 1159, 1160, 1161, 1927, 2006, 2013, 2014, 2055, 4031}
+_DENIED = {1044, 1045, 1142, 1143, 1227, 1290}
+_BAD_VALUE = {1264, 1265, 1292, 1366, 1367, 1406, 1525}
+_CUT_SHORT = {1260, 1301}
+
+
+def connection_options(url: Url) -> dict[str, Any]:
+    """PyMySQL's arguments for the URL."""
+    options = {name.replace("-", "_").lower(): value for name, value in url.options.items()}
+    if unknown := sorted(set(options) - _OPTIONS):
+        raise InvalidInput(f"{url}: unknown option {unknown[0]}", f"Use: {', '.join(sorted(_OPTIONS))}.")
+    if not options.get("connect_timeout", "10").isdecimal():
+        raise InvalidInput(f"{url}: connect_timeout is not a number of seconds.")
+    return {
+        "host": url.host or "localhost",
+        "port": url.port or 3306,
+        "user": url.user or None,
+        # As bytes, or the driver would encode it in Latin-1.
+        "password": url.password.encode(),
+        "database": url.database or None,
+        "unix_socket": options.get("unix_socket"),
+        "connect_timeout": max(1, int(options.get("connect_timeout", 10))),
+        "charset": "utf8mb4",
+        "program_name": "driftmend",
+        **_tls(url, options),
+    }
+
+
+def _tls(url: Url, options: dict[str, str]) -> dict[str, Any]:
+    # A certificate authority is named in order to be used.
+    mode = "verify_identity" if "ssl_ca" in options else "required" if "ssl_cert" in options else "preferred"
+    for (name, value), meaning in _TLS_FLAGS.items():
+        if name in options and (options[name].lower() in ("1", "true", "yes", "on")) == value:
+            mode = meaning
+    if named := options.get("ssl_mode") or options.get("sslmode"):
+        mode = _TLS_MODES.get(named.lower().replace("-", "_"), "")
+    if not mode:
+        raise InvalidInput(
+            f"{url}: unknown ssl_mode", f"Use: {', '.join(dict.fromkeys(_TLS_MODES.values()))}."
+        )
+    if mode in ("disabled", "preferred"):
+        return {"ssl_disabled": mode == "disabled"}
+    try:
+        if mode.startswith("verify"):
+            context = ssl.create_default_context(cafile=options.get("ssl_ca"))
+            # The certificates that the servers make for themselves do not pass the strict checks.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            context.check_hostname = mode == "verify_identity"
+        else:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        if "ssl_cert" in options:
+            context.load_cert_chain(
+                options["ssl_cert"], options.get("ssl_key"), options.get("ssl_key_password")
+            )
+    except OSError as error:
+        raise InvalidInput(
+            f"{url}: cannot load the TLS files: {error.strerror}", "Check their paths."
+        ) from None
+    return {"ssl": context}
+
+
+def _open_connection(url: Url, timeout: float) -> "Connection[Any]":
+    try:
+        return pymysql.connect(**connection_options(url), autocommit=True, read_timeout=timeout + 30)
+    except (pymysql.Error, OSError, UnicodeError) as error:
+        hint = "Check the host, port, database, user and password, and that the server is running."
+        raise Unavailable(f"Cannot connect to {url}: {error.args[-1]}", hint) from None
+
+
+class MySqlSession(Session):
+    def __init__(self, url: Url, timeout: float, is_replica: Callable[[], bool]) -> None:
+        self._url = url
+        self._is_replica = is_replica
+        self.connection = _open_connection(url, timeout)
+        self._cursor = self.connection.cursor()
+        self._restore: list[str] = []
+        self._mariadb = "MariaDB" in self.connection.get_server_info()
+        own = (
+            f"max_statement_time = {timeout}, in_predicate_conversion_threshold = 0"
+            if self._mariadb
+            else f"max_execution_time = {int(timeout * 1000)}, range_optimizer_max_mem_size = 0"
+        )
+        self.execute(
+            f"SET time_zone = '+00:00', sql_mode = '{_SQL_MODE}', group_concat_max_len = {64 << 20},"
+            " sql_auto_is_null = 0, sql_select_limit = DEFAULT, sql_safe_updates = 0, sql_big_selects = 1,"
+            f" max_error_count = 1024, net_write_timeout = 600, lock_wait_timeout = 30, {own}"
+        )
+        self.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY")
+        self._id: int = self.connection.thread_id()  # type: ignore[no-untyped-call]
+
+    def read(self, sql: str) -> Rows:
+        return self.execute(sql)
+
+    def read_bytes(self, sql: str) -> Rows:
+        self.connection.use_unicode = False
+        try:
+            rows = self.execute(sql)
+        finally:
+            self.connection.use_unicode = True
+        if not self._cursor.warning_count:
+            return rows
+        count, codes = self._cursor.warning_count, [row[1] for row in self.execute("SHOW WARNINGS")]
+        if len(codes) < count or _CUT_SHORT.intersection(codes):
+            raise CutShort(rows)
+        return rows
+
+    def read_named(self, sql: str) -> list[dict[str, Any]]:
+        rows = self.execute(sql)
+        return [
+            dict(zip((column[0] for column in self._cursor.description), row, strict=True)) for row in rows
+        ]
+
+    def stream(self, sql: str, size: int) -> Generator[list[bytes], None, None]:
+        with self._translated():
+            cursor = self.connection.cursor(pymysql.cursors.SSCursor)
+            cursor.execute(sql)
+            while rows := cursor.fetchmany(size):
+                if any(row[0] is None for row in rows):
+                    cursor.close()
+                    raise Rejected("A row is too large for the server to send.", "Raise max_allowed_packet.")
+                yield [line if isinstance(line, bytes) else line.encode() for (line,) in rows]
+
+    def begin(self, *, beside_applier: bool = False) -> bool:
+        # MySQL's least is one second.
+        wait = 0 if beside_applier and self._mariadb else 1
+        self._set(f"innodb_lock_wait_timeout = {wait}", "innodb_lock_wait_timeout = DEFAULT")
+        if self._is_replica():
+            # A transaction of the replica's own in its binary log halts a strict GTID stream.
+            try:
+                self._set("sql_log_bin = 0", "sql_log_bin = 1")
+            except Denied as error:
+                raise Denied(error.cause, "A repair must stay out of the replica's binary log.") from None
+        self.execute("START TRANSACTION READ WRITE")
+        return True
+
+    def suspend_foreign_keys(self) -> None:
+        self._set("foreign_key_checks = 0", "foreign_key_checks = 1")
+
+    def execute(self, sql: str) -> Rows:
+        with self._translated():
+            self._cursor.execute(sql)
+            return list(self._cursor.fetchall())
+
+    def commit(self) -> None:
+        self._end("COMMIT")
+
+    def rollback(self) -> None:
+        self._end("ROLLBACK")
+
+    def cancel(self) -> None:
+        with self._translated(), closing(_open_connection(self._url, 0)) as other:
+            other.cursor().execute(f"KILL QUERY {self._id:d}")
+
+    def close(self) -> None:
+        with suppress(pymysql.Error):
+            self.connection.close()
+
+    def _set(self, setting: str, afterwards: str) -> None:
+        self.execute(f"SET {setting}")
+        self._restore.append(afterwards)
+
+    def _end(self, statement: str) -> None:
+        self.execute(statement)
+        restore, self._restore = self._restore, []
+        if restore:
+            self.execute(f"SET {', '.join(restore)}")
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except pymysql.Error as error:
+            code, text = error.args[0], str(error.args[-1])
+            if code in _LOST or not self.connection.open:
+                hint = "Check the server and the network, then run it again."
+                raise Unavailable(f"Lost the connection to {self._url}: {text or 'closed'}", hint) from None
+            if code in _DENIED:
+                raise Denied(text, f"Grant the privilege to {self._url.user}.") from None
+            if code in (1205, 1213):
+                raise Locked(text) from None
+            if code in (1969, 3024):
+                raise Rejected(text, "Raise --statement-timeout.") from None
+            # Reasons reach alerts, so the value that the server quotes is left out.
+            text = re.sub(r"(?<=entry|value):? '.*' (?=for)", " ", text, flags=re.DOTALL)
+            raise (BadValue if code in _BAD_VALUE else Rejected)(text) from None

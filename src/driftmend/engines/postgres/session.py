@@ -1,0 +1,179 @@
+"""A PostgreSQL connection. Every setting is transaction-local, so nothing leaks through a pooler."""
+
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+from psycopg.adapt import Buffer, Loader
+from psycopg.pq import TransactionStatus
+
+from driftmend.engines.session import BadValue, Denied, Locked, Rejected, Rows, Session
+from driftmend.engines.urls import Url
+from driftmend.errors import InvalidInput, Unavailable
+
+# Values are read and written as text, so whatever shapes that text is fixed.
+TEXT_SETTINGS = {
+    "TimeZone": "UTC",
+    "DateStyle": "ISO, YMD",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+}
+_SETTINGS = {
+    **TEXT_SETTINGS,
+    # A policy that would hide rows raises an error instead.
+    "row_security": "off",
+    "jit": "off",
+    "max_parallel_workers_per_gather": "0",
+    "work_mem": "32MB",
+}
+_CONNECTION = {
+    "application_name": "driftmend",
+    "connect_timeout": "10",
+    "keepalives_idle": "20",
+    "keepalives_interval": "5",
+    "keepalives_count": "4",
+    "tcp_user_timeout": "40000",
+}
+_INVALID_VALUE = {"22P02", "22P05", "22001", "22003", "22007", "22008", "22009", "22015", "22021", "22026"}
+_REPLICA_ROLE = (
+    "DO $$BEGIN SET LOCAL session_replication_role = replica;"
+    " EXCEPTION WHEN insufficient_privilege THEN NULL; END$$"
+)
+
+
+def open_connection(url: Url, **extra: str) -> psycopg.Connection[Any]:
+    parts = {
+        "host": url.host,
+        "port": url.port,
+        "user": url.user,
+        "password": url.password,
+        "dbname": url.database,
+    }
+    given = {name: str(value) for name, value in parts.items() if value}
+    try:
+        info = psycopg.conninfo.make_conninfo(
+            "", **{**_CONNECTION, **given, **url.options, "client_encoding": "utf8", **extra}
+        )
+        return psycopg.connect(info, autocommit=True, prepare_threshold=None)
+    except psycopg.ProgrammingError as error:
+        raise InvalidInput(
+            f"{url}: {_first_line(error)}", "Use libpq's option names, such as sslmode."
+        ) from None
+    except (psycopg.Error, UnicodeError) as error:
+        reason = _first_line(error).rpartition("failed: ")[2].removeprefix("FATAL:").strip()
+        if "authentication failed" in str(error):
+            reason = f"password authentication failed for user {url.user}"
+        hint = "Check the host, port, database, user and password, and that the server is running."
+        raise Unavailable(f"Cannot connect to {url}: {reason}", hint) from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+class _AsBytes(Loader):
+    def load(self, data: Buffer) -> bytes:
+        return bytes(data)
+
+
+class PostgresSession(Session):
+    def __init__(self, url: Url, timeout: float) -> None:
+        self._url = url
+        self.connection = open_connection(url)
+        settings = {**_SETTINGS, "statement_timeout": str(int(timeout * 1000))}
+        self._settings = "SELECT " + ", ".join(f"set_config('{n}', '{v}', true)" for n, v in settings.items())
+        self._begin_read = f"BEGIN READ ONLY; {self._settings}"
+        self._cursor = self.connection.cursor()
+        self._bytes_cursor = self.connection.cursor()
+        self._bytes_cursor.adapters.register_loader("text", _AsBytes)
+
+    def read(self, sql: str) -> Rows:
+        return self._read(self._cursor, sql)
+
+    def read_bytes(self, sql: str) -> Rows:
+        return self._read(self._bytes_cursor, sql)
+
+    def _read(self, cursor: psycopg.Cursor[Any], sql: str) -> Rows:
+        with self._reading():
+            cursor.execute(f"{self._begin_read}; {sql}\n; COMMIT".encode())
+            cursor.nextset()
+            cursor.nextset()
+            return cursor.fetchall()
+
+    def check(self, sql: str) -> None:
+        with self._reading():
+            self._cursor.execute(self._begin_read.encode())
+            # Binary results need the extended protocol, which takes one statement only.
+            self._cursor.execute(sql.encode(), binary=True)
+
+    def stream(self, sql: str, size: int) -> Generator[list[bytes], None, None]:
+        with self._reading():
+            self._cursor.execute(
+                f"{self._begin_read}; SET LOCAL cursor_tuple_fraction = 1;"
+                f" DECLARE lines NO SCROLL CURSOR FOR {sql}".encode()
+            )
+            while rows := self._bytes_cursor.execute(f"FETCH {size} FROM lines".encode()).fetchall():
+                yield [row[0] for row in rows]
+
+    def begin(self, *, beside_applier: bool = False) -> bool:
+        # The replica role keeps triggers from rewriting a row. It also turns foreign keys off.
+        self.execute(
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._settings}; {_REPLICA_ROLE};"
+            f" SET LOCAL lock_timeout = {50 if beside_applier else 1000}; SET CONSTRAINTS ALL DEFERRED"
+        )
+        return bool(self.execute("SHOW session_replication_role")[0][0] != "replica")
+
+    def execute(self, sql: str) -> Rows:
+        with self._translated():
+            self._cursor.execute(sql.encode())
+            return self._cursor.fetchall() if self._cursor.description else []
+
+    def execute_all(self, statements: Sequence[str]) -> None:
+        for at in range(0, len(statements), 500):
+            self.execute(";".join(statements[at : at + 500]))
+
+    def cancel(self) -> None:
+        with self._translated():
+            self.connection.cancel_safe(timeout=2)
+
+    def close(self) -> None:
+        self.connection.close()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        with self._translated():
+            try:
+                yield
+            finally:
+                if self.connection.info.transaction_status in (
+                    TransactionStatus.INTRANS,
+                    TransactionStatus.INERROR,
+                ):
+                    self._cursor.execute(b"ROLLBACK")
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            state = error.sqlstate or ""
+            text = error.diag.message_primary or _first_line(error)
+            if self.connection.closed or state.startswith(("08", "57P")):
+                hint = "Check the server and the network, then run it again."
+                raise Unavailable(f"Lost the connection to {self._url}: {text}", hint) from None
+            if state == "42501":
+                if "row-level security" in text:
+                    hint = "It may hide rows from this user. Use the table's owner or a role with BYPASSRLS."
+                    raise Rejected(text, hint) from None
+                raise Denied(text, f"Grant the privilege to {self.connection.info.user}.") from None
+            if state in ("55P03", "40P01"):
+                raise Locked(text) from None
+            if state == "57014" and "timeout" in text:
+                raise Rejected(text, "Raise --statement-timeout.") from None
+            if state in _INVALID_VALUE:
+                # Reasons reach alerts, so the value that the server quotes is left out.
+                raise BadValue(re.sub(r': ".*"$|(?<=value )".*"', "", text, flags=re.DOTALL)) from None
+            raise Rejected(text) from None

@@ -1,0 +1,183 @@
+"""Reading one table in bulk: as ranges of keys, as digests of ranges, and as lines."""
+
+import hashlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from itertools import pairwise
+from typing import NamedTuple
+
+from driftmend.engines.catalog import Kind, Row
+from driftmend.engines.database import Database
+from driftmend.engines.dialect import Range, Scan
+from driftmend.engines.lines import END_OF_LINE
+from driftmend.engines.session import CutShort, Rejected
+
+ROWS_A_RANGE = 1000
+RANGES_A_QUERY = 50
+# The most bytes of lines that a range, and a query, should come to.
+_RANGE_BYTES = 2 << 20
+_QUERY_BYTES = 16 << 20
+_END_OF_LINE = END_OF_LINE.encode()
+
+
+class BadFilter(Rejected):
+    pass
+
+
+class Piece(NamedTuple):
+    """What a range holds. `content` is None where it was too large to read whole."""
+
+    rows: int
+    content: bytes | None
+
+    def lines(self) -> list[bytes]:
+        assert self.content is not None
+        lines = self.content.split(_END_OF_LINE) if self.rows else []
+        if len(lines) != self.rows:
+            raise Rejected(f"The server counted {self.rows} rows in a range and sent {len(lines)}.")
+        return lines
+
+
+class Reader:
+    def __init__(self, database: Database, scan: Scan) -> None:
+        self.database = database
+        self.scan = scan
+        self._sql = database.dialect
+        width = sum(field.width for field in scan.fields)
+        self.step = max(8, min(ROWS_A_RANGE, _RANGE_BYTES // width))
+        self.ranges_of_lines = max(1, min(RANGES_A_QUERY, _QUERY_BYTES // (width * self.step)))
+
+    def check(self) -> None:
+        """Raise `Rejected` unless we know all the columns and the filter is one plain condition."""
+        start = f"SELECT {self._sql.names([f.column for f in self.scan.fields])} FROM "
+        start += self._sql.table(self.scan.table)
+        with self.database.session() as session:
+            if self.scan.where:
+                session.check(f"{start} LIMIT 0")
+                try:
+                    # Parsing both bare and in brackets rules out a filter such as `a) OR (b`.
+                    session.check(f"{start}{self._sql.where(self.scan.where)} LIMIT 0")
+                    session.check(f"{start} WHERE {self.scan.where}\n LIMIT 0")
+                except Rejected as error:
+                    place = f"{self.scan.table.name} of {self.database.url}"
+                    cause = f"The filter does not work on {place}: {error.cause}"
+                    raise BadFilter(cause, "Correct --where or --target-where.") from None
+            if self._sql.hides_columns:
+                session.check(f"SELECT * FROM {self._sql.table(self.scan.table)} LIMIT 0")
+
+    def ranges(self, step: int) -> Iterator[list[Range]]:
+        """Batches of ranges of about `step` rows that cover every possible key."""
+        if not self.scan.where and self.scan.table.estimate <= step:
+            # If the estimate is wrong, the range comes back too large and is split.
+            yield [(None, None)]
+            return
+        first, last = (self._edge(backwards) for backwards in (False, True))
+        if first is None or last is None:
+            yield [(None, None)]
+        elif width := self._even_width(first, last, step):
+            assert isinstance(first[0], int) and isinstance(last[0], int)
+            points = range(first[0] + width, last[0] + 1, width)
+            low: Row | None = None
+            for at in range(0, len(points), RANGES_A_QUERY):
+                cuts = [low, *((point,) for point in points[at : at + RANGES_A_QUERY])]
+                yield list(pairwise(cuts))
+                low = cuts[-1]
+            yield [(low, None)]
+        else:
+            yield from self._stepped((None, None), (first, last), step)
+
+    def split(self, span: Range, rows: int, step: int) -> Iterator[list[Range]]:
+        """Cut a range that came back too large with at least `rows` rows."""
+        if rows <= 1:
+            raise Rejected(
+                f"A row of {self.scan.table.name} is too large for the server to send.",
+                "Raise max_allowed_packet, or leave its largest column out with -x.",
+            )
+        return self._stepped(span, span, max(1, min(step, rows // 4)), filtered=True)
+
+    def digests(self, spans: Sequence[Range], step: int, *, native: bool) -> list[Piece]:
+        if self.database.is_local_file:
+            # Nothing crosses a network, and SQLite has no hash function.
+            return [
+                Piece(rows, content and hashlib.sha256(content).hexdigest().encode())
+                for rows, content in self.lines(spans, step)
+            ]
+        return self._pieces(spans, step, "hash" if native else "digest")
+
+    def lines(self, spans: Sequence[Range], step: int) -> Iterator[Piece]:
+        for at in range(0, len(spans), self.ranges_of_lines):
+            yield from self._pieces(spans[at : at + self.ranges_of_lines], step, "lines")
+
+    def stream(self, condition: str | None = None) -> Iterator[list[bytes]]:
+        """Every line, in the order that suits the table."""
+        if self.scan.order and not condition:
+            yield from self._walk(self.ranges(self.step))
+            return
+        query = f"SELECT {self._sql.line(self.scan.fields)} FROM {self._sql.table(self.scan.table)}"
+        query += self._sql.where(self.scan.where, condition)
+        size = self.step * self.ranges_of_lines
+        with self.database.session() as session, closing(session.stream(query, size)) as batches:
+            yield from batches
+
+    def buckets(self, key_size: int, count: int) -> dict[int, tuple[int, int]]:
+        """Each bucket's rows and native digest, from one pass in storage order."""
+        bucket = self._sql.bucket(self.scan.fields[:key_size], count)
+        found = self.database.read(
+            f"SELECT {bucket}, count(*), sum({self._sql.row_hash(self.scan.fields)})"
+            f" FROM {self._sql.table(self.scan.table)}{self._sql.where(self.scan.where)} GROUP BY 1"
+        )
+        return {number: (rows, digest) for number, rows, digest in found}
+
+    def in_buckets(self, key_size: int, count: int, wanted: Collection[int]) -> str:
+        return f"{self._sql.bucket(self.scan.fields[:key_size], count)} IN ({', '.join(map(str, wanted))})"
+
+    def _walk(self, batches: Iterator[list[Range]]) -> Iterator[list[bytes]]:
+        for spans in batches:
+            for span, piece in zip(spans, self.lines(spans, self.step), strict=True):
+                if piece.content is None:
+                    yield from self._walk(self.split(span, piece.rows, self.step))
+                else:
+                    yield piece.lines()
+
+    def _pieces(self, spans: Sequence[Range], step: int, output: str) -> list[Piece]:
+        # Stepped ranges of a composite key are read up to this limit in full, so it is kept close.
+        most = (step * 4 if len(self.scan.order) == 1 else step + step // 8) + 2
+        try:
+            with self.database.session() as session:
+                found = session.read_bytes(self._sql.ranges(self.scan, spans, most, output))
+        except CutShort as cut:
+            # Two sides that were cut alike would look equal, and the server does not say which range it was.
+            if len(spans) == 1:
+                return [Piece(cut.rows[0][1], None)]
+            return [piece for span in spans for piece in self._pieces([span], step, output)]
+        pieces = {at: Piece(rows, content if rows < most else None) for at, rows, content in found}
+        return [pieces[at] if pieces[at].rows else Piece(0, b"") for at in range(len(spans))]
+
+    def _edge(self, backwards: bool) -> Row | None:
+        found = self.database.read(self._sql.key_at(self.scan, (None, None), 0, backwards=backwards))
+        return found[0] if found else None
+
+    def _even_width(self, first: Row, last: Row, step: int) -> int | None:
+        """How wide to cut dense integer keys, which spares a walk through the index."""
+        if len(first) > 1 or self.scan.order[0].kind is not Kind.INT:
+            return None
+        if not (isinstance(first[0], int) and isinstance(last[0], int)):
+            return None
+        spread = (last[0] - first[0] + 1) / max(1, self.scan.table.estimate)
+        return int(step * max(1.0, spread)) if spread <= 4 else None
+
+    def _stepped(
+        self, span: Range, inner: Range, step: int, *, filtered: bool = False
+    ) -> Iterator[list[Range]]:
+        """Cover `span` with ranges whose bounds are every `step`th key of `inner`."""
+        # Without the filter a query's work is bounded, however few rows the filter keeps.
+        scan = self.scan if filtered else Scan(self.scan.table, self.scan.fields, None, self.scan.order)
+        cuts: list[Row | None] = [span[0]]
+        start = inner[0]
+        while found := self.database.read(self._sql.bounds(scan, (start, inner[1]), step, RANGES_A_QUERY)):
+            cuts += found
+            start = found[-1]
+            if len(cuts) > RANGES_A_QUERY:
+                yield list(pairwise(cuts))
+                cuts = cuts[-1:]
+        yield list(pairwise([*cuts, span[1]]))

@@ -1,0 +1,85 @@
+"""One connection to a database, and the ways in which a statement fails."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from typing import Any
+
+from driftmend.errors import DriftmendError
+
+# What a driver returns. Typed loosely because the query decides it.
+Rows = list[tuple[Any, ...]]
+
+
+class Rejected(DriftmendError):
+    """The database refused a statement. The connection is still good."""
+
+
+class Denied(Rejected):
+    """A privilege is missing."""
+
+
+class BadValue(Rejected):
+    """A value does not fit its column."""
+
+
+class Locked(Rejected):
+    """Another transaction holds a row, and we did not wait for it."""
+
+
+class CutShort(Rejected):
+    """The server cut a value of the result to fit one of its limits."""
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__("The server cut a result short.")
+        self.rows = rows
+
+
+class Session(ABC):
+    """Every method raises `Rejected` or `Unavailable`, never a driver's own error."""
+
+    @abstractmethod
+    def read(self, sql: str) -> Rows:
+        """Run one query in a read-only transaction of its own."""
+
+    def read_bytes(self, sql: str) -> Rows:
+        """Like `read`, with text as UTF-8 bytes."""
+        return [tuple(v.encode() if isinstance(v, str) else v for v in row) for row in self.read(sql)]
+
+    def check(self, sql: str) -> None:
+        """Run a query that holds a user's SQL, and refuse it unless it is one statement."""
+        self.read(sql)
+
+    @abstractmethod
+    def stream(self, sql: str, size: int) -> Generator[list[bytes], None, None]:
+        """Yield a one-column query's text values, `size` at a time, from one snapshot."""
+
+    @abstractmethod
+    def begin(self, *, beside_applier: bool = False) -> bool:
+        """Start a writing transaction, and return whether the database will check foreign keys in it.
+
+        `beside_applier` says that a replica's applier writes here too: then no lock is waited for.
+        """
+
+    def suspend_foreign_keys(self) -> None:  # noqa: B027 - not every engine can
+        """Put off or drop the checks for this transaction, so that rows can refer to each other."""
+
+    @abstractmethod
+    def execute(self, sql: str) -> Rows:
+        """Run one statement in the open transaction."""
+
+    def execute_all(self, statements: Sequence[str]) -> None:
+        for statement in statements:
+            self.execute(statement)
+
+    def commit(self) -> None:
+        self.execute("COMMIT")
+
+    def rollback(self) -> None:
+        self.execute("ROLLBACK")
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Stop the running statement. Called from another thread."""
+
+    @abstractmethod
+    def close(self) -> None: ...
