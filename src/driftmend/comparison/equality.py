@@ -1,0 +1,174 @@
+"""The one authority on whether a source value and a target value are equal."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from enum import IntEnum
+from functools import partial
+from zoneinfo import ZoneInfo
+
+from driftmend.comparison import forms
+from driftmend.comparison.forms import Form
+from driftmend.comparison.options import Conversion
+from driftmend.engines.catalog import INSTANTS, NUMBERS, Column, Kind, Value
+
+
+class Side(IntEnum):
+    SOURCE = 0
+    TARGET = 1
+
+    @property
+    def other(self) -> "Side":
+        return TARGET if self is SOURCE else SOURCE
+
+
+SOURCE, TARGET = SIDES = tuple(Side)
+NO_CONVERSION = Conversion()
+
+
+def _common_kind(source: Column, target: Column) -> Kind:
+    """How the pair is compared. DECIMAL stands for all numbers, and OTHER for "as stored"."""
+    declared = {source.kind, target.kind}
+    if Kind.JSON in declared:
+        return Kind.JSON
+    # A loose column is read as the other side's type.
+    kinds = {column.kind for column in (source, target) if not column.loose} or declared
+    if Kind.UUID in kinds and (source.loose or target.loose):
+        return Kind.UUID
+    if Kind.UUID in declared and declared <= {Kind.UUID, Kind.TEXT, Kind.BYTES}:
+        return Kind.UUID
+    if kinds <= INSTANTS:
+        return Kind.TIMESTAMP
+    if kinds == {Kind.TIME}:
+        return Kind.TIME
+    if source.loose and target.loose:
+        if kinds <= NUMBERS:
+            return Kind.DECIMAL
+        return Kind.TEXT if Kind.TEXT in kinds and kinds & NUMBERS else Kind.OTHER
+    if kinds <= NUMBERS or (kinds <= NUMBERS | {Kind.BITS} and declared & (NUMBERS | {Kind.OTHER})):
+        return Kind.DECIMAL
+    return Kind.BYTES if Kind.BYTES in kinds else Kind.TEXT
+
+
+class Rule:
+    """How one source column and one target column compare."""
+
+    def __init__(self, source: Column, target: Column, conversion: Conversion = NO_CONVERSION) -> None:
+        self.columns = (source, target)
+        self.conversion = conversion
+        self.kind = _common_kind(source, target)
+        self.zones = self._zones()
+        # The same text is then a different instant on each side.
+        self.shifts = self.zones[SOURCE] != self.zones[TARGET]
+        self.kept_digits = self._kept_digits()
+        self._readers = tuple(self._reader(side) for side in SIDES)
+        self._converts = conversion.zero_date_as_null or conversion.empty_as_null or conversion.trim
+        self._binary_floats = self.kind is Kind.DECIMAL and any(
+            column.loose or column.kind is Kind.FLOAT for column in self.columns
+        )
+
+    @property
+    def lenient(self) -> bool:
+        """Whether it was declared, or the target's type implies, that near values are equal."""
+        return self.kept_digits is not None or self.conversion.tolerance is not None or self.shifts
+
+    def converted(self, value: Value) -> Value:
+        if not self._converts or not isinstance(value, str):
+            return value
+        if self.conversion.trim:
+            value = value.strip()
+        if self.conversion.empty_as_null and not value:
+            return None
+        if self.conversion.zero_date_as_null and forms.as_instant(value) == forms.ZERO_DATE:
+            return None
+        return value
+
+    def form(self, side: Side, value: Value) -> Form:
+        if self._converts:
+            value = self.converted(value)
+        return None if value is None else self._readers[side](value)
+
+    def equal(self, source: Value, target: Value) -> bool:
+        if source == target and not self.shifts:
+            return True
+        one, other = self.form(SOURCE, source), self.form(TARGET, target)
+        if one == other:
+            return True
+        if not (isinstance(one, int | Decimal) and isinstance(other, int | Decimal)):
+            return False
+        if self.kind is Kind.DECIMAL:
+            return self._near_numbers(source, target, one, other)
+        if self.kind in (Kind.TIME, Kind.TIMESTAMP):
+            return any(
+                self._near_times(first, second)
+                for first in self._readings(SOURCE, source, one)
+                for second in self._readings(TARGET, target, other)
+            )
+        return False
+
+    def _near_numbers(self, source: Value, target: Value, one: int | Decimal, other: int | Decimal) -> bool:
+        # A 32-bit float has two shortest forms: its own, and that of the double that it widens to.
+        if self._binary_floats and forms.as_number(source) == forms.as_number(target):
+            return True
+        tolerance = self.conversion.tolerance
+        if tolerance is None or not (Decimal(one).is_finite() and Decimal(other).is_finite()):
+            return False
+        return forms.EXACT.subtract(one, tolerance) <= other <= forms.EXACT.add(one, tolerance)
+
+    def _readings(self, side: Side, value: Value, form: int | Decimal) -> set[int]:
+        later = forms.as_instant(value, self.zones[side], later=True) if self.zones[side] else form
+        return {int(form), later if isinstance(later, int) and later > form else int(form)}
+
+    def _near_times(self, source: int, target: int) -> bool:
+        if self.kept_digits is None:
+            return source == target
+        unit = 10 ** (9 - self.kept_digits)
+        # Engines cut or round a negative duration by its size, and a date by the calendar.
+        sign = -1 if self.kind is Kind.TIME and source < 0 else 1
+        return target * sign in (source * sign // unit * unit, (source * sign + unit // 2) // unit * unit)
+
+    def _kept_digits(self) -> int | None:
+        source, target = self.columns
+        if self.kind not in (Kind.TIME, Kind.TIMESTAMP) or target.digits is None or source.kind is Kind.DATE:
+            return None
+        if target.loose:
+            return None
+        return target.digits if target.digits < (9 if source.loose else source.digits or 0) else None
+
+    def _zones(self) -> tuple[ZoneInfo | None, ZoneInfo | None]:
+        source, target = self.columns
+        first, second = self.conversion.time_zone, self.conversion.target_time_zone
+        if source.zoned:
+            first, second = None, second or first
+        if self.kind is not Kind.TIMESTAMP:
+            return None, None
+        return ZoneInfo(first) if first else None, ZoneInfo(second) if second and not target.zoned else None
+
+    def _reader(self, side: Side) -> Callable[[Value], Form]:
+        column, other = self.columns[side], self.columns[side.other]
+        if self.kind is Kind.DECIMAL:
+            if column.kind is Kind.BITS:
+                return forms.bits_as_number
+            if column.single and (other.loose or other.kind is not Kind.FLOAT):
+                return forms.single_as_number
+            return forms.as_truth if column.loose and other.kind is Kind.BOOL else forms.as_number
+        if self.kind is Kind.TIMESTAMP:
+            return partial(forms.as_instant, zone=self.zones[side])
+        if self.kind is Kind.TEXT and column.loose and other.padded:
+            return forms.as_unpadded_text
+        return {
+            Kind.TEXT: forms.as_text,
+            Kind.BYTES: forms.as_bytes,
+            Kind.UUID: forms.as_uuid,
+            Kind.JSON: forms.as_json,
+            Kind.TIME: forms.as_time,
+            Kind.OTHER: forms.as_stored,
+        }[self.kind]
+
+    def conversion_problem(self) -> str | None:
+        """Why the declared conversion cannot apply to these columns."""
+        declared = self.conversion
+        if (declared.time_zone or declared.target_time_zone) and not any(self.zones):
+            return "a time zone needs a timestamp column that has none"
+        if declared.tolerance is not None and self.kind is not Kind.DECIMAL:
+            return "a tolerance needs numbers on both sides"
+        return None

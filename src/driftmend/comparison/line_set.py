@@ -1,0 +1,101 @@
+"""The multiset of one side's lines, as 64-bit hashes on disk, and the difference of two of them."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from itertools import compress, repeat
+from tempfile import SpooledTemporaryFile
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from driftmend.engines.lines import END_OF_LINE
+
+Hashes = NDArray[np.uint64]
+_SEED = secrets.randbits(64)
+_END_OF_LINE = END_OF_LINE.encode()
+_IN_MEMORY = 8 << 20
+_RUN_ROWS = 250_000
+_ROWS_A_SLICE = 500_000
+# The hashes' range is cut in this many equal parts, so that a difference can be taken a slice at a time.
+_PARTS = 4096
+_PART_STARTS = np.arange(_PARTS, dtype=np.uint64) << np.uint64(52)
+
+
+def hash_lines(lines: Sequence[bytes]) -> Hashes:
+    return np.fromiter(map(xxh3_64_intdigest, lines, repeat(_SEED)), np.uint64, len(lines))
+
+
+def among(hashes: Hashes, wanted: Hashes) -> NDArray[np.bool_]:
+    """Which of the hashes are in `wanted`, which is sorted and not empty."""
+    found: NDArray[np.bool_] = wanted[np.minimum(np.searchsorted(wanted, hashes), len(wanted) - 1)] == hashes
+    return found
+
+
+class LineSet:
+    def __init__(self) -> None:
+        self.rows = 0
+        self.total = 0
+        self._file = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - closed by close()
+        self._unsorted: list[Hashes] = []
+        self._unsorted_rows = 0
+        self._runs: list[tuple[int, NDArray[np.intp]]] = []  # place in the file, and where each part starts
+        self._batches: list[tuple[int, int, int]] = []  # place in the file, rows, and bytes of keys
+
+    def add(self, lines: Sequence[bytes], keys: Sequence[bytes] = ()) -> None:
+        hashes = hash_lines(lines)
+        self.rows += len(lines)
+        self.total = (self.total + int(hashes.sum())) % 2**64
+        if keys:
+            place = self._append(hashes.tobytes())
+            self._batches.append((place, len(keys), self._file.write(_END_OF_LINE.join(keys))))
+        self._unsorted.append(hashes)
+        self._unsorted_rows += len(lines)
+        if self._unsorted_rows >= _RUN_ROWS:
+            self._end_run()
+
+    def keys(self, wanted: Hashes) -> Iterator[list[bytes]]:
+        """The keys that were added with lines of these hashes."""
+        for place, rows, size in self._batches:
+            chosen = among(self._read(place, rows), wanted)
+            if chosen.any():
+                yield list(compress(self._file.read(size).split(_END_OF_LINE), chosen.tolist()))
+
+    def differences(self, other: "LineSet") -> Hashes:
+        """The sorted hashes that the two sets hold a different number of times."""
+        found = [np.empty(0, np.uint64)]
+        # The hashes are seeded at random, so equal sums are as good as a digest.
+        if (self.rows, self.total) != (other.rows, other.total):
+            width = max(1, _PARTS * _ROWS_A_SLICE // max(self.rows, other.rows))
+            for start in range(0, _PARTS, width):
+                ours, theirs = (each._slice(start, min(start + width, _PARTS)) for each in (self, other))
+                values = np.sort(np.concatenate([ours, theirs]))
+                values = values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+                counts = [np.diff(np.searchsorted(side, values), append=len(side)) for side in (ours, theirs)]
+                found.append(values[counts[0] != counts[1]])
+        return np.concatenate(found)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _end_run(self) -> None:
+        if self._unsorted:
+            run = np.sort(np.concatenate(self._unsorted))
+            self._runs.append(
+                (self._append(run.tobytes()), np.append(np.searchsorted(run, _PART_STARTS), len(run)))
+            )
+            self._unsorted, self._unsorted_rows = [], 0
+
+    def _slice(self, start: int, end: int) -> Hashes:
+        self._end_run()
+        parts = [self._read(place + 8 * int(at[start]), int(at[end] - at[start])) for place, at in self._runs]
+        return np.sort(np.concatenate([np.empty(0, np.uint64), *parts]))
+
+    def _append(self, data: bytes) -> int:
+        place = self._file.seek(0, 2)
+        self._file.write(data)
+        return place
+
+    def _read(self, place: int, count: int) -> Hashes:
+        self._file.seek(place)
+        return np.frombuffer(self._file.read(8 * count), np.uint64)

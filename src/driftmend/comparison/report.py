@@ -1,0 +1,178 @@
+"""What a compare found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+from driftmend.comparison.pair import Key
+from driftmend.engines.catalog import TableName, Value
+from driftmend.engines.link import STRONGEST_FIRST, Confirmation
+from driftmend.version import __version__
+
+Verdict = Literal["match", "drift", "inconclusive"]
+DifferenceKind = Literal["missing", "extra", "changed"]
+Shown = dict[str, str | None]
+# Values are kept for this many rows of a table, and up to this length.
+ROWS_WITH_VALUES = 1000
+VALUE_LENGTH = 200
+
+
+def as_string(value: Value) -> str | None:
+    """Whole and exact, so that no reader of JSON rounds it."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, bytes):
+        return "\\x" + value.hex()
+    return format(value, "f") if isinstance(value, Decimal) else repr(value)
+
+
+def shortened(text: str | None, other: str | None = None, length: int = VALUE_LENGTH) -> str | None:
+    """A long text is shown from near where it first differs from the other."""
+    if text is None or len(text) <= length:
+        return text
+    same, most = 0, min(len(text), len(other or ""))
+    while other and same < most:
+        middle = (same + most + 1) // 2
+        same, most = (middle, most) if text[same:middle] == other[same:middle] else (same, middle - 1)
+    start = max(0, same - length // 4)
+    return "…" * bool(start) + text[start : start + length] + "…" * (start + length < len(text))
+
+
+def key_text(key: Shown) -> str:
+    return ", ".join(f"{name}={'NULL' if value is None else shortened(value)}" for name, value in key.items())
+
+
+@dataclass(slots=True)
+class Difference:
+    kind: DifferenceKind
+    key_names: Sequence[str]
+    stored_key: Key
+    columns: Sequence[str] = ()
+    source: Shown | None = None
+    target: Shown | None = None
+    # A digest of the target's row. A repair writes only over the row that was seen.
+    seen: str = ""
+
+    @property
+    def key(self) -> Shown:
+        values = self.stored_key.source or self.stored_key.target or ()
+        return dict(zip(self.key_names, map(as_string, values), strict=False))
+
+    def to_json(self) -> dict[str, Any]:
+        shown: dict[str, Any] = {"kind": self.kind, "key": self.key, "columns": list(self.columns)}
+        if self.source is not None or self.target is not None:
+            shown |= {"source": self.source, "target": self.target}
+        return shown
+
+
+@dataclass
+class TableReport:
+    table: str
+    source_name: TableName
+    target_name: TableName | None = None
+    target_table: str | None = None
+    refusal: str | None = None
+    notes: list[str] = field(default_factory=list)
+    confirmation: Confirmation | None = None
+    source_rows: int = 0
+    target_rows: int = 0
+    missing: int = 0
+    extra: int = 0
+    changed: int = 0
+    in_flight: int = 0
+    rows: list[Difference] = field(default_factory=list)
+    key: list[str] = field(default_factory=list)
+    columns: dict[str, str] = field(default_factory=dict)  # source name -> target name
+    where: str | None = None
+    target_where: str | None = None
+    conversions: dict[str, Any] = field(default_factory=dict)
+    stream_error: str | None = None
+    # Why its drift cannot be repaired by key.
+    unrepairable: str | None = None
+
+    @property
+    def drifted(self) -> int:
+        return self.missing + self.extra + self.changed
+
+    @property
+    def truncated(self) -> bool:
+        return len(self.rows) < self.drifted
+
+    @property
+    def verdict(self) -> Verdict | Literal["refused"]:
+        if self.refusal:
+            return "refused"
+        return "drift" if self.drifted else "inconclusive" if self.in_flight else "match"
+
+    @property
+    def reason(self) -> str | None:
+        return self.refusal or (self.stream_error if self.in_flight else None)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "table": self.table,
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "notes": self.notes,
+            "sourceRows": self.source_rows,
+            "targetRows": self.target_rows,
+            "missing": self.missing,
+            "extra": self.extra,
+            "changed": self.changed,
+            "inFlight": self.in_flight,
+            "truncated": self.truncated,
+            "confirmation": self.confirmation,
+            "targetTable": self.target_table,
+            "key": self.key,
+            "columns": self.columns,
+            "where": self.where,
+            "targetWhere": self.target_where,
+            "conversions": self.conversions,
+            "rows": [row.to_json() for row in self.rows],
+        }
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str  # with no secret in it
+    version: str
+
+
+@dataclass
+class Report:
+    source: Server
+    target: Server
+    started_at: datetime
+    finished_at: datetime
+    tables: list[TableReport]
+    notes: list[str]
+    # What confirms a table that no link carries.
+    fallback: Confirmation = "reread"
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {table.verdict for table in self.tables}
+        return "drift" if "drift" in verdicts else "match" if verdicts == {"match"} else "inconclusive"
+
+    @property
+    def confirmation(self) -> Confirmation:
+        """The weakest that any table had."""
+        used = [table.confirmation for table in self.tables if table.confirmation]
+        return max(used, key=STRONGEST_FIRST.index, default=self.fallback)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "confirmation": self.confirmation,
+            "notes": self.notes,
+            "startedAt": self.started_at.isoformat(),
+            "finishedAt": self.finished_at.isoformat(),
+            "version": __version__,
+            "source": vars(self.source),
+            "target": vars(self.target),
+            "tables": [table.to_json() for table in self.tables],
+        }

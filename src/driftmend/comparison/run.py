@@ -1,0 +1,210 @@
+"""A whole compare: pair the tables, scan each, confirm what differs, report."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from driftmend import clock
+from driftmend.comparison.confirmation import Confirmation, OnDifference
+from driftmend.comparison.equality import NO_CONVERSION, SIDES, SOURCE, TARGET
+from driftmend.comparison.options import Options
+from driftmend.comparison.pace import Pace
+from driftmend.comparison.pair import Pair
+from driftmend.comparison.pairing import Pairing, Refusal, Refused, pair_tables
+from driftmend.comparison.range_scan import LANES, RangeScan, shares_order
+from driftmend.comparison.report import Report, Server, TableReport
+from driftmend.comparison.suspects import Suspects
+from driftmend.engines.database import Database
+from driftmend.engines.link import Link
+from driftmend.engines.reader import BadFilter
+from driftmend.engines.session import Denied, Rejected
+
+if TYPE_CHECKING:
+    from driftmend.comparison.keyless import KeylessConfirmation
+
+
+@dataclass(frozen=True)
+class Progress:
+    table: str
+    tables_done: int
+    tables: int
+    rows_done: int
+    rows: int  # an estimate
+    confirming: bool = False
+
+
+OnProgress = Callable[[Progress], None]
+
+
+def compare_databases(
+    source: Database,
+    target: Database,
+    options: Options,
+    *,
+    link: Link | None = None,
+    progress: OnProgress | None = None,
+) -> Report:
+    """`link` stands in for discovery, where the caller is the replicator. Any thread may call `progress`."""
+    return compare_pairs(source, target, pair_tables(source, target, options, link), options, progress)
+
+
+def compare_pairs(
+    source: Database,
+    target: Database,
+    pairing: Pairing,
+    options: Options,
+    progress: OnProgress | None = None,
+    *,
+    on_difference: OnDifference | None = None,
+) -> Report:
+    """`on_difference` hears of every confirmed difference in a keyed table, listed or not."""
+    started_at = clock.now()
+    run = _Run(pairing, options, progress, on_difference)
+    # Each lane's thread hands its target side to another.
+    with ThreadPoolExecutor(2 * LANES) as executor:
+        try:
+            run.compare(executor)
+        except BaseException:
+            run.pace.stop()
+            source.cancel()
+            target.cancel()
+            raise
+    if len(run.mistakes) == len(run.tables):
+        # The call itself is wrong if no table could be read with this user and filter.
+        raise run.mistakes[0]
+    notes = [*pairing.notes, *filter(None, run.stream_errors.values())]
+    if run.pace.backed_off:
+        notes.append(f"The compare paused for {run.pace.backed_off:.1f} s in all, while the link's lag grew.")
+    servers = [Server(str(database.url), database.version) for database in (source, target)]
+    return Report(
+        servers[0],
+        servers[1],
+        started_at,
+        clock.now(),
+        run.tables,
+        notes,
+        pairing.links.fallback.confirmation,
+    )
+
+
+class _Run:
+    def __init__(
+        self,
+        pairing: Pairing,
+        options: Options,
+        on_progress: OnProgress | None,
+        on_difference: OnDifference | None,
+    ) -> None:
+        self._on_difference = on_difference
+        self._options = options
+        self._on_progress = on_progress
+        self.tables = [_blank_report(each) for each in pairing.tables]
+        self._pairs = {p: r for p, r in zip(pairing.tables, self.tables, strict=True) if isinstance(p, Pair)}
+        self.mistakes: list[Rejected] = []
+        self.stream_errors = {link: link.stopped() for link in {pair.link for pair in self._pairs}}
+        self.pace = Pace(options.throttle, list(self.stream_errors), self._advance)
+        self._progress = Progress(
+            "", 0, len(self._pairs), 0, sum(p.tables[SOURCE].estimate for p in self._pairs)
+        )
+
+    def compare(self, executor: Executor) -> None:
+        waiting: dict[Pair, Confirmation | KeylessConfirmation] = {}
+        for done, (pair, report) in enumerate(self._pairs.items()):
+            self._tell(replace(self._progress, table=pair.label, tables_done=done))
+            report.stream_error = self.stream_errors[pair.link]
+            with self._refusing(pair):
+                waiting[pair] = self._scan(pair, executor)
+        self._tell(replace(self._progress, tables_done=len(self._pairs), confirming=True))
+        while pending := [
+            pair for pair, check in waiting.items() if check.pending and not self._pairs[pair].refusal
+        ]:
+            for pair in pending:
+                with self._refusing(pair):
+                    waiting[pair].again()
+        for pair, check in waiting.items():
+            with self._refusing(pair):
+                check.finish()
+                self._conclude(pair, self._pairs[pair])
+
+    def _scan(self, pair: Pair, executor: Executor) -> "Confirmation | KeylessConfirmation":
+        report = self._pairs[pair]
+        for side in SIDES:
+            pair.reader(side).check()
+        # These two bring NumPy along, which a compare by ranges does without.
+        if not pair.key_size:
+            from driftmend.comparison.keyless import KeylessConfirmation
+
+            keyless = KeylessConfirmation(pair, report, self._options, executor, self.pace)
+            keyless.begin()
+            return keyless
+        with closing(Suspects(pair)) as suspects:
+            if shares_order(pair):
+                rows = RangeScan(pair, executor, self.pace).run(suspects)
+            else:
+                from driftmend.comparison.stream_scan import StreamScan
+
+                rows = StreamScan(pair, executor, self.pace).run(suspects)
+            report.source_rows, report.target_rows = rows
+            confirmation = Confirmation(pair, report, self._options, executor, self._on_difference)
+            confirmation.begin(suspects)
+            return confirmation
+
+    def _conclude(self, pair: Pair, report: TableReport) -> None:
+        if report.in_flight and not report.stream_error:
+            report.stream_error = self.stream_errors[pair.link] = (
+                self.stream_errors[pair.link] or pair.link.stopped()
+            )
+        if report.stream_error:
+            report.notes.append(report.stream_error)
+        for column in pair.tables[TARGET].columns:
+            if fix := pair.databases[TARGET].sequence_fix(pair.tables[TARGET], column):
+                report.notes.append(
+                    f"The target's sequence for {column.name} is behind its rows. To fix it: {fix}"
+                )
+
+    @contextmanager
+    def _refusing(self, pair: Pair) -> Iterator[None]:
+        """One table that cannot be read does not stop the others."""
+        try:
+            yield
+        except (Refusal, Rejected) as error:
+            report = self._pairs[pair]
+            if isinstance(error, Denied | BadFilter) and not report.refusal:
+                self.mistakes.append(error)
+            report.refusal = report.refusal or str(error)
+            report.missing = report.extra = report.changed = report.in_flight = 0
+            report.rows = []
+
+    def _advance(self, rows: int) -> None:
+        self._tell(replace(self._progress, rows_done=self._progress.rows_done + rows))
+
+    def _tell(self, progress: Progress) -> None:
+        self._progress = progress
+        if self._on_progress:
+            self._on_progress(progress)
+
+
+def _blank_report(entry: Pair | Refused) -> TableReport:
+    if isinstance(entry, Refused):
+        return TableReport(entry.label, entry.source, entry.target, refusal=entry.reason)
+    names = {rule.columns[SOURCE].name: rule.columns[TARGET].name for rule in entry.rules}
+    return TableReport(
+        entry.label,
+        entry.tables[SOURCE].name,
+        entry.tables[TARGET].name,
+        entry.databases[TARGET].label(entry.tables[TARGET].name),
+        notes=list(entry.notes),
+        confirmation=entry.link.confirmation,
+        key=list(names)[: entry.key_size],
+        columns=names,
+        where=entry.filters[SOURCE],
+        target_where=entry.filters[TARGET],
+        conversions={
+            rule.columns[SOURCE].name: rule.conversion.to_json()
+            for rule in entry.rules
+            if rule.conversion != NO_CONVERSION
+        },
+        unrepairable=entry.unrepairable,
+    )

@@ -1,0 +1,143 @@
+"""Which source tables the options choose, and which target table each goes with."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from driftmend.comparison.names import TableFinder, find_name, is_glob, pair_names
+from driftmend.comparison.options import Options, TableOptions
+from driftmend.engines.catalog import TableName
+from driftmend.engines.database import Database
+from driftmend.errors import InvalidInput
+
+
+@dataclass
+class Choice:
+    source: TableName
+    wanted_target: str | None = None
+    settings: list[TableOptions] = field(default_factory=list)
+    target: TableName | None = None
+    refusal: str | None = None
+
+
+class Selection:
+    def __init__(self, source: Database, options: Options) -> None:
+        self._source = source
+        self._options = options
+        patterns = [each.partition("=")[0] for each in options.select]
+        self._listed = source.table_names({*options.schemas, *_schemas_in([*patterns, *options.tables])})
+        self.finder = TableFinder(self._listed, source.default_schema)
+        self.choices = self._choose()
+        self.notes: list[str] = []
+        for pattern, settings in options.tables.items():
+            for name in self._existing(pattern):
+                if name in self.choices:
+                    self.choices[name].settings.append(settings)
+                    self.choices[name].wanted_target = self.choices[name].wanted_target or settings.target
+
+    def _existing(self, pattern: str) -> list[TableName]:
+        found = self.finder.matching(pattern)
+        if not found:
+            hint = self.finder.suggestion(pattern) or "Check the name, and that this user can see the table."
+            raise InvalidInput(f"{self._source.url} has no table {pattern}.", hint, field="tables")
+        if len(found) > 1 and not is_glob(pattern):
+            choices = ", ".join(map(str, found))
+            raise InvalidInput(f"{pattern} could be any of {choices}.", "Name one of them.", field="tables")
+        return found
+
+    def _choose(self) -> dict[TableName, Choice]:
+        options, source = self._options, self._source
+        left_out = {name for pattern in options.skip for name in self.finder.matching(pattern)}
+        left_out.update(self.finder.named(options.heartbeat) if options.heartbeat else [])
+        ordinary = {name for name, base in self._listed.items() if base and name not in left_out}
+        choices = {}
+        for entry in options.select:
+            pattern, _, target = (entry, "", "") if self.finder.named(entry) else entry.partition("=")
+            found = self._existing(pattern)
+            if not self.finder.named(pattern):
+                if target:
+                    raise InvalidInput(f"{entry} gives one target to a glob.", "Name a single source table.")
+                found = sorted(ordinary.intersection(found))
+            for name in found:
+                if target or name not in choices:
+                    choices[name] = Choice(name, target or None)
+        if not options.select:
+            schemas = {source.default_schema, *options.schemas}
+            choices = {
+                name: Choice(name)
+                for name in sorted(ordinary)
+                if source.has_schemas or name.schema in schemas
+            }
+        if not choices:
+            hint = "Check the database's name, -t and skip, and that this user can see the tables."
+            raise InvalidInput(f"There is no table to compare in {source.url}.", hint, field="tables")
+        return choices
+
+    def pair_with(self, target: Database) -> list[Choice]:
+        """Give each choice its target table, or a refusal."""
+        wanted = [choice.wanted_target for choice in self.choices.values() if choice.wanted_target]
+        listed = target.table_names({*self._options.schemas.values(), *_schemas_in(wanted)})
+        by_schema = defaultdict(list)
+        for name in listed:
+            by_schema[name.schema].append(name.name)
+        # Tables that were not chosen take part, so that a chosen one cannot borrow their counterpart.
+        siblings = defaultdict(list)
+        for name in self._listed:
+            siblings[name.schema].append(name.name)
+        schemas = {schema: self._target_schema(schema, target, by_schema) for schema in siblings}
+        paired = {
+            schema: pair_names(names, by_schema.get(schemas[schema], []))
+            for schema, names in siblings.items()
+        }
+        finder = TableFinder(listed, target.default_schema)
+        for choice in self.choices.values():
+            schema, same = schemas[choice.source.schema], paired[choice.source.schema].get(choice.source.name)
+            if choice.wanted_target:
+                found = finder.named(f"{schema}.{choice.wanted_target}") or finder.named(choice.wanted_target)
+                if len(found) != 1:
+                    hint = finder.suggestion(choice.wanted_target) or "Check the name, or write SCHEMA.TABLE."
+                    raise InvalidInput(f"{target.url} has no single table {choice.wanted_target}.", hint)
+                choice.target = found[0]
+            elif same:
+                choice.target = TableName(schema, same)
+            else:
+                missing = target.label(TableName(schema, choice.source.name))
+                choice.refusal = (
+                    f"The target has no table {missing}. Create it, or map it with -t TABLE=TARGET_TABLE."
+                )
+        self._refuse_shared_targets()
+        if not self._options.select:
+            self._note_unpaired(target, {name for name, base in listed.items() if base}, finder)
+        return list(self.choices.values())
+
+    def _target_schema(self, schema: str, target: Database, existing: dict[str, list[str]]) -> str:
+        mapping = self._options.schemas
+        if mapped := find_name(schema, mapping):
+            return find_name(mapping[mapped], existing) or mapping[mapped]
+        if not target.has_schemas:
+            return target.default_schema
+        same = find_name(schema, existing) if self._source.has_schemas else None
+        return same or (target.default_schema if schema == self._source.default_schema else schema)
+
+    def _refuse_shared_targets(self) -> None:
+        """Repairing one target table from two sources would delete each one's rows in turn."""
+        uses = Counter(choice.target for choice in self.choices.values() if choice.target)
+        for choice in self.choices.values():
+            if choice.target and uses[choice.target] > 1:
+                choice.refusal = (
+                    f"Several source tables pair with {choice.target}. Map them with -t TABLE=TARGET_TABLE."
+                )
+
+    def _note_unpaired(self, target: Database, tables: set[TableName], finder: TableFinder) -> None:
+        tables -= {choice.target for choice in self.choices.values()}
+        for pattern in [*self._options.skip, *filter(None, [self._options.heartbeat])]:
+            tables -= set(finder.matching(pattern))
+        if tables:
+            names = sorted(map(target.label, tables))
+            more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+            self.notes.append(
+                f"Tables that only the target has were not compared: {', '.join(names[:10])}{more}."
+            )
+
+
+def _schemas_in(patterns: list[str]) -> set[str]:
+    return {pattern.partition(".")[0] for pattern in patterns if "." in pattern}

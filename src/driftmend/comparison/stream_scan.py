@@ -1,0 +1,95 @@
+"""The scan for tables with no order in common: each side's lines are read as suits it, and meet by hash."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import closing, contextmanager
+
+from driftmend.comparison.equality import SIDES, SOURCE, Side
+from driftmend.comparison.line_set import Hashes, LineSet
+from driftmend.comparison.pace import Pace
+from driftmend.comparison.pair import Pair, on_both
+from driftmend.comparison.range_scan import decode_key, hashes_natively
+from driftmend.comparison.suspects import Suspects
+from driftmend.engines.lines import SEPARATOR
+
+_SEPARATOR = SEPARATOR.encode()
+_ROWS_A_BUCKET = 256
+_MOST_BUCKETS = 1 << 16
+
+
+class StreamScan:
+    def __init__(self, pair: Pair, executor: Executor, pace: Pace) -> None:
+        self._pair = pair
+        self._executor = executor
+        self._pace = pace
+        self._readers = []
+        for side in SIDES:
+            table, where = pair.tables[side], pair.filters[side]
+            # A keyless table needs one snapshot, and a filter may have a better index than the key's.
+            walk = table.walk if not where and (pair.key_size or pair.databases[side].is_local_file) else ()
+            self._readers.append(pair.reader(side, walk))
+        self.rows = [0, 0]
+
+    def run(self, suspects: Suspects) -> list[int]:
+        """Add the suspects, and return each side's number of rows."""
+        with self._line_sets(self._differing_buckets()) as sets:
+            differing = sets[0].differences(sets[1])
+            for side in SIDES if len(differing) else ():
+                for keys in sets[side].keys(differing):
+                    suspects.add((side, decode_key(self._pair, side, key)) for key in keys)
+        return self.rows
+
+    def differing_lines(self) -> Hashes:
+        self.rows = [0, 0]
+        with self._line_sets(self._differing_buckets()) as sets:
+            return sets[0].differences(sets[1])
+
+    def lines(self, side: Side, condition: str | None = None) -> Iterator[list[bytes]]:
+        for lines in self._readers[side].stream(condition):
+            yield lines
+            if side is SOURCE:
+                self._pace.spend(len(lines))
+            else:
+                self._pace.keep_up()
+
+    def _differing_buckets(self) -> list[str | None] | None:
+        """Each side's condition for the rows that need a look, or None if no row does.
+
+        Like engines first digest buckets of keys in one pass, so that equal rows never leave the server.
+        """
+        pair = self._pair
+        walks = any(reader.scan.order for reader in self._readers)
+        if walks or self._pace.throttled or not hashes_natively(pair):
+            return [None, None]
+        size = pair.key_size or len(pair.rules)
+        count = min(_MOST_BUCKETS, 1 << (pair.tables[SOURCE].estimate // _ROWS_A_BUCKET).bit_length())
+        source, target = digests = on_both(
+            self._executor, lambda side: self._readers[side].buckets(size, count)
+        )
+        differing = {
+            number for number in source.keys() | target.keys() if source.get(number) != target.get(number)
+        }
+        if len(differing) > count * 0.7:
+            return [None, None]
+        self.rows = [sum(rows for n, (rows, _) in side.items() if n not in differing) for side in digests]
+        self._pace.spend(self.rows[SOURCE])
+        return [reader.in_buckets(size, count, differing) for reader in self._readers] if differing else None
+
+    @contextmanager
+    def _line_sets(self, conditions: list[str | None] | None) -> Iterator[tuple[LineSet, LineSet]]:
+        key_size, rest = self._pair.key_size, len(self._pair.rules) - self._pair.key_size
+        with closing(LineSet()) as source, closing(LineSet()) as target:
+            sets = (source, target)
+
+            def fill(side: Side) -> None:
+                for lines in self.lines(side, conditions[side]) if conditions else ():
+                    if key_size == 1:
+                        sets[side].add(lines, [line.partition(_SEPARATOR)[0] for line in lines])
+                    else:
+                        sets[side].add(
+                            lines, [line.rsplit(_SEPARATOR, rest)[0] for line in lines] if key_size else ()
+                        )
+                self.rows[side] += sets[side].rows
+
+            on_both(self._executor, fill)
+            yield sets
