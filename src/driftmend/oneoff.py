@@ -1,0 +1,165 @@
+"""Compare and repair with no service: the Python API, which the command line calls too."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from driftmend.comparison.options import Options
+from driftmend.comparison.pairing import pair_tables
+from driftmend.comparison.report import Report
+from driftmend.comparison.run import OnProgress, compare_databases, compare_pairs
+from driftmend.engines import connect_pair
+from driftmend.engines.urls import portable
+from driftmend.errors import InvalidInput
+from driftmend.repair.keys.plan import KeyPlan, Left
+
+if TYPE_CHECKING:
+    from driftmend.repair.records import Repair
+
+Location = str | PathLike[str]
+MAX_KEYS = 1000
+
+
+class Choices(TypedDict, total=False):
+    """The command line's options. They go on top of `options`, which is a file's path or its content."""
+
+    options: Options | Location | Mapping[str, Any] | None
+    tables: Sequence[str] | None
+    key: Sequence[str] | None
+    exclude: Sequence[str] | None
+    map: Mapping[str, str] | None
+    where: str | None
+    target_where: str | None
+    max_rows: int | None
+    values: bool | None
+    settle: float | None
+    heartbeat: str | None
+    fence_timeout: float | None
+    quiet_fence: bool | None
+    statement_timeout: float | None
+    throttle: int | None
+
+
+def gather(**choices: Unpack[Choices]) -> Options:
+    given: dict[str, Any] = dict(choices)
+    base = given.pop("options", None)
+    options = Options.from_file(Path(base)) if isinstance(base, str | PathLike) else Options.from_json(base)
+    return options.updated(select=given.pop("tables", None), **given)
+
+
+def compare(
+    source: Location, target: Location, *, progress: OnProgress | None = None, **choices: Unpack[Choices]
+) -> Report:
+    """Find the rows that differ. Raises `DriftmendError` if the compare cannot run.
+
+    >>> compare("postgresql://app@db/shop", "copy.db", tables=["orders"]).verdict
+    'match'
+    """
+    options = gather(**choices)
+    with connect_pair(fspath(source), fspath(target), timeout=options.statement_timeout) as databases:
+        return compare_databases(*databases, options, progress=progress)
+
+
+@dataclass(frozen=True)
+class RepairResult:
+    """A repair's record. After a dry run, `id` is None and the counts say what would be written."""
+
+    id: str | None
+    state: str
+    reason: str | None
+    inserted: int
+    updated: int
+    deleted: int
+    deferred: int
+    left: list[Left]
+    plan: KeyPlan
+    report: Report
+    _record: dict[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        return self._record
+
+
+def repair(
+    source: Location,
+    target: Location,
+    *,
+    max_keys: int = MAX_KEYS,
+    dry_run: bool = False,
+    propose: bool = False,
+    confirm: Callable[[KeyPlan, Report], bool] | None = None,
+    workspace: str = "default",
+    progress: OnProgress | None = None,
+    **choices: Unpack[Choices],
+) -> RepairResult:
+    """Compare, make the differing target rows equal to the source's, and verify them.
+
+    Above `max_keys` nothing changes. `confirm` sees the plan first and may turn it down. `propose` stores it
+    for approval instead, and `dry_run` stores nothing.
+    """
+    if type(max_keys) is not int or max_keys < 1:
+        raise InvalidInput("--max-keys must be a whole number, 1 or more.")
+    if dry_run and propose:
+        raise InvalidInput("A dry run stores nothing, so it cannot be proposed.", "Choose one of the two.")
+    # The state database is imported here, so that `compare` starts without it.
+    from driftmend.access.actors import operator
+    from driftmend.repair import running
+    from driftmend.repair.keys import recording
+    from driftmend.repair.keys.outcome import Outcome
+    from driftmend.repair.states import RepairState
+    from driftmend.state import open_state
+
+    options = gather(**choices)
+    urls = (fspath(source), fspath(target))
+    with connect_pair(*urls, writable=not (dry_run or propose), timeout=options.statement_timeout) as both:
+        pairing = pair_tables(*both, options)
+        report = compare_pairs(*both, pairing, replace(options, max_rows=max_keys), progress)
+        plan = _within_limit(report, max_keys)
+        if dry_run:
+            outcome = Outcome(plan.left)
+            ended = "planned" if len(plan) else outcome.state({}).value
+            record: dict[str, Any] = {"id": None, "kind": "keys", "state": ended, "reason": outcome.reason()}
+            record |= {**outcome.details(plan.counts()), "planned": plan.counts()}
+            return _result(record | {"tables": [table.to_json() for table in report.tables]}, plan, report)
+        state = open_state()
+        actor = operator(state, workspace)
+        if len(plan) and not propose and confirm and not confirm(plan, report):
+            raise InvalidInput("Nothing was changed: the plan was turned down.")
+        with state.write() as db:
+            stored: Repair = recording.record_plan(
+                state,
+                db,
+                actor,
+                report.target.url,
+                plan,
+                both[1].identity,
+                secrets=recording.secrets_of(portable(urls[0]), portable(urls[1]), options),
+                start_as=RepairState.AWAITING_APPROVAL if propose else RepairState.QUEUED,
+                run_here=not propose,
+                details={"confirmation": report.confirmation},
+            )
+        if stored.state == RepairState.QUEUED:
+            opened = recording.Opened(both[1], pairing, options)
+            stored = running.run(
+                state, stored.id, lambda started: recording.carry_out(state, started, opened, plan)
+            )
+    return _result(stored.to_json(), plan, report)
+
+
+def _within_limit(report: Report, max_keys: int) -> KeyPlan:
+    drifted = [table for table in report.tables if table.drifted and not table.unrepairable]
+    if (total := sum(table.drifted for table in drifted)) <= max_keys:
+        return KeyPlan.from_report(report)
+    reason = f"{total:,} keys differ in all, more than --max-keys ({max_keys:,}). Nothing was changed"
+    return KeyPlan([], [Left(table.table, None, reason, count=table.drifted) for table in drifted])
+
+
+def _result(record: dict[str, Any], plan: KeyPlan, report: Report) -> RepairResult:
+    plain = {
+        name: record[name] for name in ("id", "state", "reason", "inserted", "updated", "deleted", "deferred")
+    }
+    return RepairResult(
+        **plain, left=[Left(**each) for each in record["left"]], plan=plan, report=report, _record=record
+    )

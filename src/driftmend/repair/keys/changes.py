@@ -1,0 +1,138 @@
+"""A change to one target row, and the table that it is written to."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from driftmend.comparison.carrying import carry
+from driftmend.comparison.equality import SOURCE, TARGET
+from driftmend.comparison.forms import as_number
+from driftmend.comparison.pair import Key, KeyForm, Pair
+from driftmend.comparison.report import Shown, as_string
+from driftmend.engines.catalog import Column, Row, Value
+from driftmend.engines.session import BadValue
+from driftmend.errors import DriftmendError
+from driftmend.repair.keys.values import identical
+
+
+class Refused(DriftmendError):
+    """A key must not be written."""
+
+
+class Deferred(DriftmendError):
+    """A key is left to the next compare."""
+
+
+class Writable:
+    """A pair's target table. Its rows are read whole: the compared columns first, then the others."""
+
+    def __init__(self, pair: Pair) -> None:
+        self.pair = pair
+        self.table = pair.tables[TARGET]
+        compared = pair.columns(TARGET)
+        further = [column for column in self.table.columns if column not in compared]
+        self.columns = [*compared, *further]
+        self.key = pair.key_columns(TARGET)
+        self.lookup = pair.lookup(TARGET, further)
+
+    @cached_property
+    def hidden_references(self) -> str | None:
+        return self.pair.databases[TARGET].hidden_references(self.table)
+
+    def named(self, row: Row) -> dict[str, Value]:
+        return {column.name: value for column, value in zip(self.columns, row, strict=False)}
+
+    def shown(self, key: Key) -> Shown:
+        names = (column.name for column in self.pair.key_columns(SOURCE))
+        return dict(zip(names, map(as_string, key.source or key.target or ()), strict=False))
+
+    def change_to(self, key: Key, source: Row | None, target: Row | None) -> "Change":
+        """What makes the target's row equal to the source's. Only columns that differ are written."""
+        if source is None:
+            return Change(self, key, target, None)
+        rules = self.pair.rules
+        values = {}
+        for at in range(len(rules)) if target is None else self.pair.differing(source, target):
+            column = rules[at].columns[TARGET]
+            if not column.generated:
+                try:
+                    values[column] = carry(rules[at], source[at])
+                except BadValue as error:
+                    raise BadValue(f"{column.name}: {error.cause}") from None
+        if not values:
+            raise BadValue("it differs only in columns that the target computes")
+        return Change(self, key, target, values, source)
+
+
+@dataclass(eq=False)
+class Change:
+    table: Writable
+    key: Key
+    before: Row | None
+    values: Mapping[Column, Value] | None  # None deletes the row
+    # The row that the target must equal afterwards. Without one, it must hold `values`.
+    source: Row | None = None
+
+    @property
+    def action(self) -> str:
+        return "insert" if self.before is None else "delete" if self.values is None else "update"
+
+    @cached_property
+    def form(self) -> KeyForm:
+        return self.table.pair.form_of(self.key)
+
+    @cached_property
+    def old(self) -> dict[str, Value] | None:
+        return None if self.before is None else self.table.named(self.before)
+
+    @cached_property
+    def new(self) -> dict[str, Value] | None:
+        """As far as it is known before the write."""
+        if self.values is None:
+            return None
+        return {**(self.old or {}), **{column.name: value for column, value in self.values.items()}}
+
+    @cached_property
+    def target_key(self) -> Row:
+        row = self.old or self.new or {}
+        return tuple(row.get(column.name) for column in self.table.key)
+
+    def loses(self, columns: Sequence[str]) -> Row | None:
+        """The values that the row gives up in these columns."""
+        return _unless_same(self.old, self.new, columns)
+
+    def gains(self, columns: Sequence[str]) -> Row | None:
+        return _unless_same(self.new, self.old, columns)
+
+    def wrong_columns(self, row: Row) -> list[str]:
+        """Where the row as it was stored is not what was meant."""
+        if self.source is not None:
+            return [self.table.columns[at].name for at in self.table.pair.differing(self.source, row)]
+        stored = self.table.named(row)
+        return [c.name for c, value in (self.values or {}).items() if not identical(stored[c.name], value)]
+
+
+def _unless_same(
+    row: Mapping[str, Value] | None, other: Mapping[str, Value] | None, columns: Sequence[str]
+) -> Row | None:
+    if row is None:
+        return None
+    values = tuple(row.get(name) for name in columns)
+    return None if other is not None and values == tuple(other.get(name) for name in columns) else values
+
+
+def likeness(values: Row) -> tuple[object, ...]:
+    """The same for values that any collation might take as equal. It errs towards tying rows together."""
+    return tuple(map(_likeness, values))
+
+
+def _likeness(value: Value) -> object:
+    if value is None or isinstance(value, bytes):
+        return value
+    if not isinstance(value, str):
+        return as_number(value)
+    if value.isascii():
+        return int(value) if value.isdigit() and len(value) < 20 else value.lower().rstrip(" ")
+    letters = unicodedata.normalize("NFKD", value.casefold())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter)).rstrip(" ")

@@ -1,0 +1,37 @@
+"""A key repair in words."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from driftmend.comparison.report import key_text
+from driftmend.repair.keys.plan import ACTIONS, COUNTS, KeyPlan, Left
+
+_KEYS_SHOWN = 10
+
+
+def describe_plan(plan: KeyPlan) -> list[str]:
+    lines = []
+    for table in (table for table in plan.tables if table.rows):
+        counts = Counter(ACTIONS[row.kind] for row in table.rows)
+        lines.append(
+            f"{table.label}: "
+            + ", ".join(f"{action} {counts[action]:,}" for action in COUNTS if counts[action])
+        )
+        for row in table.rows[:_KEYS_SHOWN]:
+            columns = f" ({', '.join(row.columns)})" if row.columns else ""
+            lines.append(f"  {ACTIONS[row.kind]} {key_text(row.key)}{columns}")
+        if len(table.rows) > _KEYS_SHOWN:
+            lines.append(f"  and {len(table.rows) - _KEYS_SHOWN:,} more")
+    return lines
+
+
+def describe_outcome(details: Mapping[str, Any]) -> list[str]:
+    lines = []
+    if any(details.get(name) for name in COUNTS.values()):
+        lines.append("Written: " + ", ".join(f"{details[name]:,} {name}" for name in COUNTS.values()) + ".")
+    for title, name in (("Left:", "left"), ("Not restored:", "notRestored")):
+        # The record's reason has named the first three.
+        if len(details.get(name, [])) > 3:
+            lines += [title, *(f"  {Left(**each)}" for each in details[name])]
+    return lines

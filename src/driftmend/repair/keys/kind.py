@@ -1,0 +1,42 @@
+"""Key repair as a kind of the shared life cycle."""
+
+from typing import Any
+
+from driftmend.access.actors import Actor
+from driftmend.engines.catalog import TableName
+from driftmend.repair import records
+from driftmend.repair.keys.description import describe_outcome, describe_plan
+from driftmend.repair.keys.plan import KeyPlan
+from driftmend.repair.keys.recording import carry_out, reopened
+from driftmend.repair.keys.resync import resync
+from driftmend.repair.keys.undo import undo
+from driftmend.repair.kinds import RepairKind
+from driftmend.repair.records import Repair
+from driftmend.state import State
+
+
+def stored_plan(state: State, repair: Repair) -> KeyPlan:
+    """A resync's has its table and no keys."""
+    stored = records.load(state, repair, "plan")
+    if stored and "resync" in stored:
+        stored = records.load(state, repair, "tables")
+    return KeyPlan.from_json(stored) if stored else KeyPlan([])
+
+
+class KeyRepairs(RepairKind):
+    def carry_out(self, state: State, repair: Repair) -> None:
+        stored = records.load(state, repair, "plan")
+        with reopened(state, repair) as opened:
+            if "resync" in stored:
+                resync(state, repair, opened, TableName(*stored["resync"]))
+            else:
+                carry_out(state, repair, opened, KeyPlan.from_json(stored))
+
+    def undo(self, state: State, actor: Actor, repair: Repair) -> tuple[str | None, dict[str, Any]]:
+        return undo(state, repair, stored_plan(state, repair))
+
+    def describe(self, state: State, repair: Repair) -> list[str]:
+        return [*describe_plan(stored_plan(state, repair)), *describe_outcome(repair.details)]
+
+
+KIND = KeyRepairs()

@@ -1,0 +1,113 @@
+"""A key repair as a record of the shared life cycle: creating it, and carrying it out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.access.actors import Actor
+from driftmend.comparison.options import Options
+from driftmend.comparison.pairing import Pairing, pair_tables
+from driftmend.engines import connect_pair
+from driftmend.engines.database import Database
+from driftmend.engines.link import Link
+from driftmend.repair import records, repeats
+from driftmend.repair.keys.journal import StateJournal
+from driftmend.repair.keys.outcome import Outcome
+from driftmend.repair.keys.plan import KeyPlan, Left
+from driftmend.repair.keys.repairing import Repairer, writable_tables
+from driftmend.repair.keys.values import row_to_json
+from driftmend.repair.records import Repair, TargetTable
+from driftmend.repair.states import RepairState
+from driftmend.state import State
+
+
+def secrets_of(source: str, target: str, options: Options) -> dict[str, Any]:
+    return {"source": source, "target": target, "options": options.to_json()}
+
+
+def target_tables(identity: str, plan: KeyPlan) -> list[TargetTable]:
+    return [TargetTable(identity, str(table.target)) for table in plan.tables]
+
+
+def record_plan(
+    state: State,
+    db: sa.Connection,
+    actor: Actor,
+    subject: str,
+    plan: KeyPlan,
+    target_identity: str,
+    **more: Any,
+) -> Repair:
+    """`more` goes on to `records.create`, and must hold `secrets`. A plan with no keys has ended already."""
+    outcome = Outcome(plan.left)
+    if not len(plan):
+        more |= {"start_as": outcome.state({}), "reason": outcome.reason()}
+    given: dict[str, Any] = {
+        "details": {**outcome.details({}), "planned": plan.counts(), **more.pop("details", {})},
+        "plan": plan.to_json() if len(plan) else None,
+        "tables": target_tables(target_identity, plan),
+    }
+    return records.create(state, db, actor, "keys", subject, **(given | more))
+
+
+@dataclass(frozen=True)
+class Opened:
+    target: Database
+    pairing: Pairing
+    options: Options
+
+
+@contextmanager
+def reopened(state: State, repair: Repair, link: Link | None = None) -> Iterator[Opened]:
+    """The repair's databases as they are now."""
+    secrets = records.load(state, repair, "secrets")
+    options = Options.from_json(secrets["options"])
+    with connect_pair(
+        secrets["source"], secrets["target"], writable=True, timeout=options.statement_timeout
+    ) as both:
+        yield Opened(both[1], pair_tables(*both, options, link), options)
+
+
+def carry_out(state: State, repair: Repair, opened: Opened, plan: KeyPlan) -> Repair:
+    """Take a running repair to its end. After a crash it finds its earlier writes done, and repeats none."""
+    tables, problems = writable_tables(opened.pairing, plan.tables)
+    outcome = Outcome(plan.left)
+    outcome.add(
+        Left(t.label, None, problems[t.label], count=len(t.rows)) for t in plan.tables if t.label in problems
+    )
+    journal = StateJournal(state, repair)
+    journal.recover(tables)
+    repairer = Repairer(opened.target, tables, opened.options, journal)
+    with counting(state, repair, journal):
+        outcome.add(left for _, left in repairer.repair(plan))
+    for table in tables.values():
+        written = [
+            row_to_json(w.change.target_key) for w in repairer.written if w.table is table and w.change
+        ]
+        repeats.note_repaired(
+            state, repair, TargetTable(opened.target.identity, str(table.table.name)), written
+        )
+    return conclude(state, repair, plan, outcome, journal)
+
+
+@contextmanager
+def counting(state: State, repair: Repair, journal: StateJournal) -> Iterator[None]:
+    """A repair that is cut off still says how much it wrote."""
+    try:
+        yield
+    except BaseException:
+        if journal.counts:
+            with state.write() as db:
+                records.update(db, repair, Outcome().details(journal.counts))
+        raise
+
+
+def conclude(state: State, repair: Repair, plan: KeyPlan, outcome: Outcome, journal: StateJournal) -> Repair:
+    ended, details = outcome.state(journal.counts), outcome.details(journal.counts)
+    failed = outcome.unmended_tables if ended == RepairState.FAILED else ()
+    details["failedTables"] = [str(table.target) for table in plan.tables if table.label in failed]
+    with state.write() as db:
+        return records.move(db, repair, ended, outcome.reason(), details=details)

@@ -1,0 +1,133 @@
+"""Putting back the old values of a repair, in each row that still holds the repaired ones."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from driftmend.comparison.equality import Rule
+from driftmend.comparison.links import Reread
+from driftmend.comparison.options import Options
+from driftmend.comparison.pair import Key, Pair
+from driftmend.engines import connect
+from driftmend.engines.catalog import Table
+from driftmend.engines.database import Database
+from driftmend.engines.lookup import Seen
+from driftmend.errors import Conflict
+from driftmend.repair import old_values, records
+from driftmend.repair.keys.changes import Change, Refused, Writable
+from driftmend.repair.keys.journal import Entry
+from driftmend.repair.keys.mending import Mender, Work, packed
+from driftmend.repair.keys.outcome import Outcome, keys
+from driftmend.repair.keys.plan import KeyPlan, TablePlan
+from driftmend.repair.keys.recording import reopened
+from driftmend.repair.keys.references import References
+from driftmend.repair.keys.repairing import writable_tables
+from driftmend.repair.keys.transaction import Stored
+from driftmend.repair.old_values import Status
+from driftmend.repair.records import Repair
+from driftmend.state import State
+
+_KEYS_AT_ONCE = 5000
+
+
+class _Fence:
+    """Undo keeps no old values of its own, but it must not commit for a record that has moved on."""
+
+    def __init__(self, state: State, repair: Repair) -> None:
+        self._state = state
+        self._repair = repair
+
+    def record(self, stored: Stored) -> None:
+        with self._state.write() as db:
+            records.fence(db, self._repair)
+
+    def settle(self, committed: bool) -> None:
+        pass
+
+
+def undo(state: State, repair: Repair, plan: KeyPlan) -> tuple[str | None, dict[str, Any]]:
+    batches = old_values.batches(state, repair, Status.COMMITTED, Status.PENDING, newest_first=True)
+    options = Options.from_json(records.load(state, repair, "secrets")["options"])
+    outcome, restored = Outcome(), 0
+    with _tables(state, repair, plan, options) as (target, tables, problems):
+        references = References(target, {table.table.name for table in tables.values()})
+        # SQLite enforces no foreign key unless asked, so the old rows may have been orphans already.
+        orphans = any(column.loose for table in tables.values() for column in table.columns)
+        mender = Mender(target, references, _Fence(state, repair), options.fence_timeout, orphans=orphans)
+        for part in packed(([Entry.from_json(each) for each in b.entries] for b in batches), _KEYS_AT_ONCE):
+            works: dict[object, Work] = {}
+            for entry in (entry for entries in part for entry in entries):
+                if entry.table in problems:
+                    raise Conflict(
+                        f"{entry.table} cannot be written: {problems[entry.table]}", "Undo it again later."
+                    )
+                table = tables[entry.table]
+                key = Key(None, entry.key.target) if table.pair.tables[0] is table.table else entry.key
+                works.setdefault(
+                    (table, table.pair.form_of(key)), Work(table, key, partial(_reverse, table, key, entry))
+                )
+            outcome.add(work.left() for work in mender.mend(works.values()))
+            restored += sum(work.written for work in works.values())
+    left = outcome.details(Counter())
+    if left["deferred"]:
+        # The record stays as it is, so that the undo can be run again.
+        raise Conflict(f"{keys(restored)} restored, and {outcome.reason()}", "Run the undo again.")
+    reason = " ".join([f"{keys(restored)} restored.", *map(str, outcome.left[:3])])
+    more = f" And {len(outcome.left) - 3:,} more." if len(outcome.left) > 3 else ""
+    return reason + more, {"restored": restored, "notRestored": left["left"]}
+
+
+def _reverse(
+    table: Writable, key: Key, entry: Entry, sources: list[Seen], targets: list[Seen]
+) -> Change | None:
+    row = targets[0].row if targets else None
+    if len(targets) < 2 and entry.is_reverted(table, row):
+        return None
+    if len(targets) > 1 or not entry.is_applied(table, row):
+        raise Refused("it was changed after the repair, and stays as it is")
+    if entry.before is None:
+        if table.hidden_references:
+            raise Refused(
+                f"rows that refer to it could be overlooked. To delete it: {table.hidden_references}"
+            )
+        return Change(table, key, row, None)
+    stored = [column for column in table.columns if column.name in entry.before and not column.generated]
+    return Change(table, key, row, {column: entry.before[column.name] for column in stored})
+
+
+@contextmanager
+def _tables(
+    state: State, repair: Repair, plan: KeyPlan, options: Options
+) -> Iterator[tuple[Database, dict[str, Writable], dict[str, str]]]:
+    """Where nothing replicates, undo needs no source: it may be the very file that was wrong."""
+    if all(table.confirmation == "reread" for table in plan.tables):
+        url = records.load(state, repair, "secrets")["target"]
+        with connect(url, writable=True, timeout=options.statement_timeout) as target:
+            if not target.links_from(target, quiet=True):
+                described = target.describe({table.target for table in plan.tables})
+                tables = {
+                    t.label: _alone(target, t, described[t.target])
+                    for t in plan.tables
+                    if t.target in described
+                }
+                yield (
+                    target,
+                    tables,
+                    {t.label: "it was dropped" for t in plan.tables if t.label not in tables},
+                )
+                return
+    with reopened(state, repair) as opened:
+        yield opened.target, *writable_tables(opened.pairing, plan.tables)
+
+
+def _alone(target: Database, plan: TablePlan, table: Table) -> Writable:
+    """The target table as its own source."""
+    names = [plan.columns[name] for name in plan.key]
+    if missing := set(names) - {column.name for column in table.columns}:
+        raise Conflict(f"{plan.label} no longer has its key column {min(missing)}, so it cannot be restored.")
+    rules = [Rule(table.column(name), table.column(name)) for name in names]
+    return Writable(
+        Pair(plan.label, (target, target), (table, table), rules, len(rules), (None, None), Reread())
+    )
