@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
@@ -27,8 +28,16 @@ class _Formatter(logging.Formatter):
         return f"{line}\n{trace}" if trace else line
 
 
+class _ToStandardError(logging.Handler):
+    """Looks the stream up each time, as a program that embeds the CLI may swap it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            print(self.format(record) + "\n", end="", file=sys.stderr, flush=True)
+
+
 def start_logging(level: int = logging.INFO) -> None:
-    handler = logging.StreamHandler(sys.stderr)
+    handler = _ToStandardError()
     handler.setFormatter(_Formatter(as_json=not sys.stderr.isatty()))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("driftmend").setLevel(level)

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driftmend.comparison.report import TableReport
 from driftmend.engines.catalog import TableName
 from driftmend.errors import InvalidInput
-from driftmend.pipelines.limits import TableFacts, table_limit
+from driftmend.pipelines.limits import table_limit
 from driftmend.pipelines.policy import Policy, PolicyChange, Scope, changed_policy
 from driftmend.pipelines.schedule import Schedule, Window
 
@@ -80,4 +81,6 @@ def test_a_policy_table_is_named_with_or_without_its_schema():
     ],
 )
 def test_a_mass_change_is_over_a_hundred_rows_and_over_half_the_table(counts, stopped):
-    assert bool(table_limit(TableFacts("t", "drift", **counts), Policy(Scope.ALL_SELECTED, 10))) == stopped
+    table = TableReport("t", TableName("s", "t"), **counts)
+    table.rows = [None] * table.drifted
+    assert bool(table_limit(table, Policy(Scope.ALL_SELECTED, 10))) == stopped

@@ -19,6 +19,7 @@ COMMANDS = {
     "repair": "repair:repair",
     "repairs": "repairs:app",
     "doctor": "doctor:doctor",
+    "pipeline": "pipeline:app",
     "serve": "serve:serve",
     "work": "serve:work",
     "dataset": "dataset:app",

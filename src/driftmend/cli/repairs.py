@@ -52,7 +52,7 @@ def list_repairs(
 def show(repair_id: Id, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
     """Show a repair's plan, outcome and timeline. Example: driftmend repairs show 12"""
     shown = operations.show_repair(*enter(workspace), repair_id)
-    _print(shown, as_json)
+    print_repair(shown, as_json)
     if not as_json:
         say()
         print_table(["time", "state", "by", "note"], (list(event.values()) for event in shown["timeline"]))
@@ -126,14 +126,18 @@ def report_outcome(state: State, actor: Actor, repair: Repair, as_json: bool) ->
 
 
 def _carry_out(state: State, repair: Repair) -> Repair:
-    return running.finish(state, repair.id)
+    if not repair.pipeline_id:
+        return running.finish(state, repair.id)
+    from driftmend.pipelines import by_hand
+
+    return by_hand.finish(state, repair)
 
 
 def _report(state: State, actor: Actor, repair: Repair, as_json: bool) -> None:
-    _print(operations.show_repair(state, actor, repair.id), as_json)
+    print_repair(operations.show_repair(state, actor, repair.id), as_json)
 
 
-def _print(shown: dict[str, Any], as_json: bool) -> None:
+def print_repair(shown: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(shown)
         return

@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -46,11 +48,10 @@ def serve(
     proxies = checked_proxies(trusted_proxy or [])
     state = open_state()
     app = create_app(state, public_url=public_url, intake_only=intake_only)
-    start_logging()
     worker = Worker(state)
-    _stop_on_signals(worker)
     working = threading.Thread(target=worker.run_forever, name="worker")
-    with listen(host, port) as listener:
+    with listen(host, port) as listener, _stopping_on_signals(worker):
+        start_logging()
         if not no_worker:
             working.start()
         try:
@@ -73,19 +74,24 @@ def work(
     """
     worker = Worker(open_state())
     start_logging(logging.WARNING if once else logging.INFO)
-    _stop_on_signals(worker)
-    if once:
-        worker.run_once()
-    else:
-        worker.run_forever()
+    with _stopping_on_signals(worker):
+        if once:
+            worker.run_once()
+        else:
+            worker.run_forever()
     _abandon_jobs(worker)
     if once and worker.errors:
         raise typer.Exit(Exit.REFUSED)
 
 
-def _stop_on_signals(worker: Worker) -> None:
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, lambda *_: worker.stop())
+@contextmanager
+def _stopping_on_signals(worker: Worker) -> Iterator[None]:
+    before = {each: signal.signal(each, lambda *_: worker.stop()) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
 
 
 def _abandon_jobs(worker: Worker) -> None:

@@ -5,15 +5,20 @@ from driftmend.intake import retention
 from driftmend.intake.events import capture
 from driftmend.jobs.housekeeping import tidy
 from driftmend.jobs.shapes import Duty, Job
+from driftmend.pipelines import by_hand, cycle, runs, scheduler
 from driftmend.repair import operations, running
 
 DUTIES = [
     Duty("expire approvals", operations.expire_approvals, every_seconds=30),
     Duty("expire submissions", retention.expire, every_seconds=300),
+    Duty("start scheduled compares", scheduler.start_due),
+    Duty("prune runs", runs.prune, every_seconds=3600),
     Duty("tidy", tidy, every_seconds=3600),
 ]
 
 JOBS = [
+    Job("run", cycle.due_pipelines, cycle.advance),
+    Job("table repair", by_hand.due, by_hand.carry_out),
     Job("repair", running.due, running.run),
     Job("capture", capture.due, capture.capture),
     Job("deliver", delivery.due_channels, delivery.deliver),

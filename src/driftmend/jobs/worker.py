@@ -41,6 +41,7 @@ class Worker:
         self._not_before: dict[object, float] = {}
         self._started: set[tuple[str, int]] = set()
         self._performing: list[tuple[str, int]] = []
+        self._threads: list[threading.Thread] = []
         self._workflows: Workflows | None = None
         self._resources = ExitStack()
         self._wake = threading.Event()
@@ -99,13 +100,22 @@ class Worker:
             elsewhere = leases.held(self._state, db, f"job:{job.name}:")
         chosen = [key for key in due if _lease_name(*key) not in elsewhere][: job.at_once - len(mine)]
         for key in chosen:
+            # A daemon, so that a job which another worker took over cannot keep this process from ending.
+            thread = threading.Thread(target=self._run, args=(self._engine(), key), name="job", daemon=True)
             self._started.add(key)
-            try:
-                self._engine().start(*key)
-            except BaseException:
-                self._started.discard(key)
-                raise
+            self._threads = [*(each for each in self._threads if each.is_alive()), thread]
+            thread.start()
         return bool(chosen)
+
+    def _run(self, workflows: "Workflows", key: tuple[str, int]) -> None:
+        try:
+            workflows.run(*key)
+        except Exception as error:
+            # The job's own errors end in `_perform`, so this one is the job engine's.
+            log.warning("job %s %s could not be recorded: %s", *key, error)
+            self._not_before[key] = time.monotonic() + _REST_AFTER_ERROR
+            self.errors += key in self._started
+            self._started.discard(key)
 
     def _perform(self, name: str, subject_id: int) -> None:
         key, rest = (name, subject_id), _REST_AFTER_ERROR
@@ -161,6 +171,9 @@ class Worker:
         deadline = time.monotonic() + STOP_WAIT_SECONDS
         while self.busy and time.monotonic() < deadline:
             self._sleep()
+        for thread in self._threads:
+            # A moment for the engine to record that the job has ended.
+            thread.join(0 if self.busy else 1)
 
     @contextmanager
     def _guarded(self, what: str) -> Iterator[None]:

@@ -1,15 +1,18 @@
 """DBOS, which records each running job so that another worker takes it over if this one dies."""
 
 from collections.abc import Callable, Collection
+from datetime import timedelta
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
 
+from driftmend import clock
 from driftmend.state import State
 
 # Constant, because DBOS resumes only workflows of its own version.
 _VERSION = "1"
 _PRUNE_AT_ONCE = 1000
+_KEEP = timedelta(hours=1)
 
 _perform: Callable[[str, int], None]
 
@@ -47,8 +50,9 @@ class Workflows:
         DBOS(config=config)
         DBOS.launch()
 
-    def start(self, job: str, subject_id: int) -> None:
-        DBOS.start_workflow(_workflow, job, subject_id)
+    def run(self, job: str, subject_id: int) -> None:
+        """If the workflow is taken over meanwhile, this waits for the new owner's outcome."""
+        _workflow(job, subject_id)
 
     def recover(self, live_executors: Callable[[], Collection[str]]) -> None:
         pending = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
@@ -57,9 +61,10 @@ class Workflows:
             DBOS.recover_workflows(sorted(dead))
 
     def prune(self) -> None:
-        """Our own tables hold the history, so a finished workflow is of no further use."""
+        """Our own tables hold the history. A workflow is kept only for a paused worker that may still ask."""
         while ended := DBOS.list_workflows(
             status=["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"],
+            completed_before=(clock.now() - _KEEP).isoformat(),
             limit=_PRUNE_AT_ONCE,
             load_input=False,
             load_output=False,

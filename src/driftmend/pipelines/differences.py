@@ -61,7 +61,7 @@ def list_differences(
             if len(items) == paging.limit:
                 return Page(items, str(start))
             rows = state.vault.unseal(chunk.sealed)[start - chunk.first_number :][: paging.limit - len(items)]
-            items += [{"target": chunk.target, "table": chunk.table_name, **row} for row in rows]
+            items += [{"targetName": chunk.target, "table": chunk.table_name, **row} for row in rows]
             start += len(rows)
 
 

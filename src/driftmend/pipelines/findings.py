@@ -24,6 +24,8 @@ class Finding(StrEnum):
     SKIPPED = "repair skipped"
     NEEDS_RESYNC = "needs a resync"
     FAILED = "repair failed"
+    DEFERRED = "partly repaired"
+    UNMENDED = "left unrepaired"
 
 
 SKIPPED = "Scheduled key repair skipped"

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from driftmend.access.actors import Actor
 from driftmend.engines.catalog import TableName
 from driftmend.errors import NotFound
+from driftmend.pipelines.limits import unconfirmed_lag
 from driftmend.pipelines.schedule import Schedule
 from driftmend.state import State
 from driftmend.state.tables.pipelines import pipelines, targets
@@ -20,6 +21,7 @@ class Target:
     name: str
     url: str
     """Without its secrets."""
+    confirmation: str
     paused: bool
     sealed_url: bytes = field(repr=False)
     sealed_repair_url: bytes | None = field(repr=False)
@@ -42,7 +44,8 @@ class Pipeline:
     sealed_source: bytes = field(repr=False)
     targets: tuple[Target, ...]
     options: dict[str, Any]
-    inventory: tuple[TableName, ...]
+    inventory: dict[TableName, str]
+    """The selected tables, each with the name that reports give it."""
     revision: int
     schedule: Schedule
     next_due_at: datetime | None
@@ -62,6 +65,15 @@ class Pipeline:
                 return target
         known = ", ".join(target.name for target in self.targets)
         raise NotFound(f"Pipeline {self.name} has no target named {name}.", f"It has {known}.")
+
+    def is_between_files(self, target: Target) -> bool:
+        return all(url.startswith(("sqlite:", "duckdb:")) for url in (self.source, target.url))
+
+    def unconfirmed_lag(self, target: Target, confirmation: str) -> str | None:
+        has_settle = self.options.get("settle") is not None
+        return unconfirmed_lag(
+            confirmation, has_settle=has_settle, both_are_files=self.is_between_files(target)
+        )
 
     def source_url(self, state: State) -> str:
         return str(state.vault.unseal(self.sealed_source))
@@ -93,7 +105,15 @@ def from_rows(db: sa.Connection, rows: list[Any]) -> list[Pipeline]:
     by_pipeline: dict[int, list[Target]] = {row.id: [] for row in rows}
     query = sa.select(targets).where(targets.c.pipeline_id.in_(by_pipeline)).order_by(targets.c.id)
     for row in db.execute(query):
-        target = Target(row.id, row.name, row.url, bool(row.paused_at), row.sealed_url, row.sealed_repair_url)
+        target = Target(
+            row.id,
+            row.name,
+            row.url,
+            row.confirmation,
+            bool(row.paused_at),
+            row.sealed_url,
+            row.sealed_repair_url,
+        )
         by_pipeline[row.pipeline_id].append(target)
     return [
         Pipeline(
@@ -105,7 +125,7 @@ def from_rows(db: sa.Connection, rows: list[Any]) -> list[Pipeline]:
             sealed_source=row.sealed_source,
             targets=tuple(by_pipeline[row.id]),
             options=row.options,
-            inventory=tuple(TableName(*name) for name in row.inventory),
+            inventory={TableName(schema, name): label for schema, name, label in row.inventory},
             revision=row.revision,
             schedule=Schedule.from_json(row.schedule),
             next_due_at=row.next_due_at,

@@ -95,6 +95,14 @@ def request_compare(state: State, actor: Actor, name: str) -> dict[str, Any]:
     return show_run(state, actor, name, run_id)
 
 
+def cancel(state: State, run_id: int, why: str) -> None:
+    ended = {"status": Status.ENDED, "open_trigger": None, "ended_at": clock.now(), "progress": None}
+    with state.write() as db:
+        db.execute(
+            runs.update().where(runs.c.id == run_id, runs.c.ended_at.is_(None)).values(error=why, **ended)
+        )
+
+
 def list_runs(state: State, actor: Actor, name: str, paging: Paging) -> Page[dict[str, Any]]:
     actor.require(Role.VIEWER)
     with state.read() as db:

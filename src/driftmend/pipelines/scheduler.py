@@ -33,7 +33,7 @@ def set_schedule(state: State, actor: Actor, name: str, change: ScheduleChange) 
     with state.write() as db:
         pipeline = records.find(db, actor, name, lock=True)
         old = pipeline.schedule
-        new = changed_schedule(old, change, pipeline.inventory)
+        new = changed_schedule(old, change, list(pipeline.inventory))
         if new == old:
             return pipeline
         same_times = replace(new, policy=None) == replace(old, policy=None)

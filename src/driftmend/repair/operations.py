@@ -1,5 +1,6 @@
 """What people do with repairs of any kind. The CLI, the API and the console all call these."""
 
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -59,7 +60,7 @@ def approve(
             raise Conflict(
                 f"The plan of repair {repair.id} is not the one that you saw.", "Look at it again."
             )
-        columns = {"approved_by": str(actor), "not_before": clock.now() + HEAD_START if run_here else None}
+        columns = {"approved_by": str(actor), "not_before": _head_start(repair, run_here)}
         for each in _decided_together(db, repair):
             _act(state, db, actor, each, "approve", RepairState.QUEUED, None, **columns)
         return records.get(db, repair.id)
@@ -80,7 +81,7 @@ def retry(state: State, actor: Actor, repair_id: str | int, *, run_here: bool = 
         repair = _expect(find(db, actor, repair_id), "retried", RepairState.FAILED, RepairState.SKIPPED)
         if repair.state == RepairState.SKIPPED and not repair.plan_hash:
             raise Conflict(f"Repair {repair.id} was skipped before it had a plan to retry.", repair.reason)
-        not_before = clock.now() + HEAD_START if run_here else None
+        not_before = _head_start(repair, run_here)
         return _act(state, db, actor, repair, "retry", RepairState.QUEUED, None, not_before=not_before)
 
 
@@ -142,6 +143,11 @@ def _act(
     kind_of(repair).admit(state, db, actor, repair, action)
     audit.record(db, actor, f"repair.{action}", str(repair.id), planHash=repair.plan_hash)
     return records.move(db, repair, to, reason, actor=actor, **columns)
+
+
+def _head_start(repair: Repair, run_here: bool) -> datetime | None:
+    """A cycle's command waits for its turn in the cycle instead."""
+    return clock.now() + HEAD_START if run_here and not repair.run_id else None
 
 
 def _decided_together(db: sa.Connection, repair: Repair) -> list[Repair]:

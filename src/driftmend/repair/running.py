@@ -28,11 +28,13 @@ ACTIVE = (RepairState.QUEUED, RepairState.RUNNING)
 log = logging.getLogger(__name__)
 
 
-def run(state: State, repair_id: int, carry_out: Callable[[Repair], object] | None = None) -> Repair:
+def run(
+    state: State, repair_id: int, carry_out: Callable[[Repair], object] | None = None, *, raising: bool = True
+) -> Repair:
     """Start a queued repair or resume an interrupted one, and return it as it then stands.
 
     `carry_out` stands in for the kind's own, for a caller that already has connections or shows progress.
-    Raises `leases.Busy` if another process is running it.
+    Its errors are recorded and then raised. Raises `leases.Busy` if another process is running it.
     """
     with leases.hold(state, [f"repair:{repair_id}"], f"Repair {repair_id}"):
         with state.read() as db:
@@ -41,16 +43,16 @@ def run(state: State, repair_id: int, carry_out: Callable[[Repair], object] | No
             repair.state == RepairState.RUNNING and kind_of(repair).resumes
         ):
             with suppress(Superseded):
-                _attempt(state, repair, carry_out)
+                _attempt(state, repair, carry_out, raising and bool(carry_out))
         with state.read() as db:
             return records.get(db, repair_id)
 
 
-def finish(state: State, repair_id: int) -> Repair:
-    """Like `run`, but waits for the outcome if another process is already at it."""
+def finish(state: State, repair_id: int, carry_out: Callable[[Repair], object] | None = None) -> Repair:
+    """Like `run`, but waits if another process is at it, and leaves an error to the record alone."""
     while True:
         with suppress(leases.Busy):
-            return run(state, repair_id)
+            return run(state, repair_id, carry_out, raising=False)
         time.sleep(0.2)
 
 
@@ -88,7 +90,9 @@ def alone_on_tables(state: State, repair: Repair, wait: float) -> Iterator[None]
         yield
 
 
-def _attempt(state: State, repair: Repair, carry_out: Callable[[Repair], object] | None) -> None:
+def _attempt(
+    state: State, repair: Repair, carry_out: Callable[[Repair], object] | None, raising: bool
+) -> None:
     kind = kind_of(repair)
     with ExitStack() as stack:
         try:
@@ -115,7 +119,7 @@ def _attempt(state: State, repair: Repair, carry_out: Callable[[Repair], object]
         except BaseException as error:
             with suppress(Superseded), state.write() as db:
                 _record_error(db, repair, error, resumes=kind.resumes)
-            if not isinstance(error, Exception) or (carry_out and not repair.automatic):
+            if not isinstance(error, Exception) or raising:
                 raise
         else:
             with state.write() as db:
@@ -155,7 +159,8 @@ def release_mended(db: sa.Connection, workspace_id: int) -> None:
             .join_from(repair_tables, repairs)
             .where(here, repairs.c.id > failed.id, repairs.c.state.in_(SUCCEEDED), ~repairs.c.automatic)
         )
-        tables = set(records.tables_of(db, failed))
+        names = failed.details.get("failedTables")
+        tables = {table for table in records.tables_of(db, failed) if not names or table.name in names}
         if tables and tables <= {TargetTable(*row) for row in mended}:
             news = "A later repair has verified the table."
             with suppress(Superseded):

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
+from driftmend.pipelines.views import last_run_ids
 from driftmend.state.tables.alerts import alerts, channels, outbox
+from driftmend.state.tables.pipelines import pipelines, runs
 from driftmend.state.tables.repairs import repairs
 
 
@@ -27,7 +30,33 @@ def _count(*labels: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
     return sa.select(*labels, sa.func.count().label("count")).group_by(*labels)
 
 
+def _of_last_run(column: sa.ColumnElement[Any], workspace: int) -> sa.Select[*tuple[Any, ...]]:
+    last = last_run_ids(pipelines.c.workspace_id == workspace, with_verdict=True)
+    return (
+        sa.select(pipelines.c.name.label("pipeline"), column)
+        .join_from(runs, pipelines)
+        .where(runs.c.id.in_(last))
+    )
+
+
 GAUGES = [
+    Gauge(
+        "differing_rows",
+        "Rows that differed in a pipeline's last compare.",
+        partial(_of_last_run, runs.c.differing_rows),
+    ),
+    Gauge(
+        "last_compare_timestamp_seconds",
+        "When a pipeline's last compare that reached a verdict began.",
+        partial(_of_last_run, runs.c.created_at),
+    ),
+    Gauge(
+        "next_compare_timestamp_seconds",
+        "When a pipeline's next scheduled compare is due.",
+        lambda workspace: sa.select(pipelines.c.name.label("pipeline"), pipelines.c.next_due_at).where(
+            pipelines.c.workspace_id == workspace, pipelines.c.next_due_at.is_not(None)
+        ),
+    ),
     Gauge(
         "open_alerts",
         "Alerts that are open.",

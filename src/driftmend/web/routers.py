@@ -2,6 +2,7 @@
 
 # Under /api/v1. Each is made with `api.routing.api_router`, which requires a token.
 API = [
+    "api.pipelines",
     "api.datasets",
     "api.writers",
     "api.repairs",

@@ -11,7 +11,7 @@ pipelines = table(
     required("source", Text),
     required("sealed_source", sa.LargeBinary),
     required("options", Json),
-    # The selected tables as [schema, name], when the source was last looked at.
+    # The selected tables as [schema, name, label], when the source was last looked at.
     required("inventory", Json),
     # Raised by each edit of what is compared.
     required("revision", sa.Integer),
@@ -30,6 +30,8 @@ targets = table(
     required("url", Text),
     required("sealed_url", sa.LargeBinary),
     optional("sealed_repair_url", sa.LargeBinary),
+    # The weakest way in which any table's lag could be confirmed, when the target was last looked at.
+    required("confirmation", Text),
     optional("paused_at", Instant),
     sa.UniqueConstraint("pipeline_id", "name", name="one_target_a_name"),
 )

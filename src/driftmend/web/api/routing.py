@@ -3,12 +3,13 @@
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 from starlette.concurrency import run_in_threadpool
+from starlette.types import Message
 
 from driftmend.access.actors import Actor, Role
 from driftmend.access.tokens import Unauthenticated, authenticate
@@ -65,11 +66,26 @@ class _GuardedRoute(APIRoute):
             request.state.actor = actor = await run_in_threadpool(caller, request)
             for role in roles:
                 actor.require(role)
-            response = await handle(request)
+            response = await handle(_size_limited(request))
             response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
             return response
 
         return guarded
+
+
+def _size_limited(request: Request) -> Request:
+    """FastAPI's own limit answers in plain text, not in our shape of error."""
+    size = 0
+
+    async def receive() -> Message:
+        nonlocal size
+        message = await request.receive()
+        size += len(message.get("body", b""))
+        if size > MAX_BYTES:
+            raise HTTPException(413, f"The body is larger than the limit of {MAX_BYTES:,} bytes.")
+        return message
+
+    return Request(request.scope, receive)
 
 
 def api_router(tag: str) -> APIRouter:
@@ -77,7 +93,6 @@ def api_router(tag: str) -> APIRouter:
         tags=[tag],
         route_class=_GuardedRoute,
         default_response_class=Json,
-        max_body_size=MAX_BYTES,
         dependencies=[Depends(HTTPBearer(auto_error=False))],
         responses={"4XX": {"model": Error}, "5XX": {"model": Error}},
     )

@@ -70,6 +70,7 @@ def upgrade() -> None:
         sa.Column("url", sa.Text(), nullable=False),
         sa.Column("sealed_url", sa.LargeBinary(), nullable=False),
         sa.Column("sealed_repair_url", sa.LargeBinary()),
+        sa.Column("confirmation", sa.Text(), nullable=False),
         sa.Column("paused_at", sa.DateTime(timezone=True)),
         sa.ForeignKeyConstraint(
             ["pipeline_id"], ["pipelines.id"], name="targets_pipeline_id_fk", ondelete="CASCADE"

@@ -1,0 +1,195 @@
+"""An operator's repair or resync of one of a pipeline's tables, and the retry of an ended cycle's command."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.access.actors import Actor, Role
+from driftmend.comparison.equality import SOURCE, TARGET
+from driftmend.comparison.options import Options
+from driftmend.comparison.pair import Pair
+from driftmend.comparison.pairing import Pairing, Refused, pair_tables
+from driftmend.comparison.run import compare_pairs
+from driftmend.engines import connect_pair
+from driftmend.engines.catalog import TableName
+from driftmend.errors import Conflict, InvalidInput, NotFound
+from driftmend.pipelines import cycle, outcomes, records
+from driftmend.pipelines.planning import record_repair
+from driftmend.pipelines.policy import MAX_KEYS, tables_named
+from driftmend.pipelines.records import Pipeline, Target
+from driftmend.repair import records as repair_records
+from driftmend.repair import running
+from driftmend.repair.keys import recording
+from driftmend.repair.keys.kind import KIND
+from driftmend.repair.keys.plan import KeyPlan, Left
+from driftmend.repair.keys.resync import OnProgress, resync, resync_plan
+from driftmend.repair.records import Repair, TargetTable
+from driftmend.repair.states import RepairState
+from driftmend.state import State, leases
+from driftmend.state.tables.pipelines import runs, targets
+from driftmend.state.tables.repairs import repairs
+
+
+def request_repair(
+    state: State,
+    actor: Actor,
+    name: str,
+    table: str,
+    target: str | None = None,
+    *,
+    max_keys: int = MAX_KEYS,
+    propose: bool = False,
+    run_here: bool = False,
+) -> list[Repair]:
+    """Queue a repair for each target. It compares when it starts, and `propose` stops it at the plan."""
+    actor.require(Role.EDITOR)
+    if max_keys < 1:
+        raise InvalidInput("maximumKeys must be at least 1", field="maximumKeys")
+    return _request(
+        state, actor, name, table, target, {"maximumKeys": max_keys, "propose": propose}, run_here
+    )
+
+
+def request_resync(
+    state: State, actor: Actor, name: str, table: str, target: str | None = None, *, run_here: bool = False
+) -> list[Repair]:
+    actor.require(Role.EDITOR)
+    return _request(state, actor, name, table, target, {"resync": True}, run_here)
+
+
+def chosen_targets(pipeline: Pipeline, name: str | None) -> list[Target]:
+    chosen = [pipeline.target(name)] if name else list(pipeline.targets)
+    if not (active := [target for target in chosen if not target.paused]):
+        resume = f"driftmend pipeline resume {pipeline.name} --target {chosen[0].name}"
+        raise Conflict(f"Target {chosen[0].name} is paused.", f"Run `{resume}` first.")
+    return active
+
+
+def due(state: State) -> list[int]:
+    with state.read() as db:
+        waiting = db.scalars(sa.select(repairs.c.id).where(_is_ours_to_run(), running.is_due())).all()
+        taken = leases.held(state, db, "repair:") if waiting else set()
+    return [repair_id for repair_id in waiting if f"repair:{repair_id}" not in taken]
+
+
+def carry_out(state: State, repair_id: int, progress: OnProgress | None = None) -> None:
+    with state.read() as db:
+        if not db.scalar(sa.select(repairs.c.id).where(repairs.c.id == repair_id, _is_ours_to_run())):
+            return
+    running.finish(state, repair_id, partial(_plan_and_carry_out, state, progress))
+    with suppress(NotFound), state.write() as db:
+        repair = repair_records.get(db, repair_id)
+        outcomes.note_late_repair(db, records.get(db, repair.pipeline_id, lock=True), repair)
+
+
+def finish(state: State, repair: Repair, progress: OnProgress | None = None) -> Repair:
+    """Run any queued repair of a pipeline here, as part of its cycle if that is still open."""
+    if repair.run_id:
+        cycle.finish(state, repair.run_id)
+    carry_out(state, repair.id, progress)
+    with state.read() as db:
+        return repair_records.get(db, repair.id)
+
+
+def _is_ours_to_run() -> sa.ColumnElement[bool]:
+    in_open_run = sa.exists().where(runs.c.id == repairs.c.run_id, runs.c.ended_at.is_(None))
+    paused = sa.exists().where(
+        targets.c.pipeline_id == repairs.c.pipeline_id,
+        targets.c.name == repairs.c.target,
+        targets.c.paused_at.is_not(None),
+    )
+    return repairs.c.state.in_(running.ACTIVE) & repairs.c.pipeline_id.is_not(None) & ~in_open_run & ~paused
+
+
+def _request(
+    state: State,
+    actor: Actor,
+    name: str,
+    table: str,
+    only: str | None,
+    request: dict[str, Any],
+    run_here: bool,
+) -> list[Repair]:
+    with state.read() as db:
+        pipeline = records.find(db, actor, name)
+    options = Options.from_json(pipeline.options)
+    found = []
+    for target in chosen_targets(pipeline, only):
+        with connect_pair(pipeline.source_url(state), target.reading_url(state)) as databases:
+            pair = _pair_named(pair_tables(*databases, options), table)
+            found.append(
+                (target, pair, TargetTable(databases[TARGET].identity, str(pair.tables[TARGET].name)))
+            )
+    with state.write() as db:
+        if records.get(db, pipeline.id, lock=True).revision != pipeline.revision:
+            raise Conflict(f"Pipeline {name} was edited meanwhile.", "Try again.")
+        return [
+            record_repair(
+                state,
+                db,
+                actor,
+                pipeline,
+                target,
+                [pair.label],
+                details=request,
+                plan=resync_plan(pair.tables[SOURCE].name) if "resync" in request else None,
+                tables=[written],
+                run_here=run_here,
+            )
+            for target, pair, written in found
+        ]
+
+
+def _pair_named(pairing: Pairing, name: str) -> Pair:
+    entries = {
+        each.source if isinstance(each, Refused) else each.tables[SOURCE].name: each
+        for each in pairing.tables
+    }
+    fitting = [table for table, each in entries.items() if each.label == name] or tables_named(
+        name, list(entries)
+    )
+    if len(fitting) != 1:
+        raise InvalidInput(
+            f"{name} does not identify exactly one of the pipeline's tables.",
+            "See `driftmend pipeline show`.",
+            field="table",
+        )
+    if isinstance(entry := entries[fitting[0]], Refused):
+        raise Conflict(f"Table {entry.label} cannot be compared.", entry.reason)
+    return entry
+
+
+def _plan_and_carry_out(state: State, progress: OnProgress | None, repair: Repair) -> None:
+    if repair.details.get("resync"):
+        table = TableName(*repair_records.load(state, repair, "plan")["resync"])
+        with recording.reopened(state, repair) as opened:
+            resync(state, repair, opened, table, progress)
+    elif repair.plan_hash:
+        KIND.carry_out(state, repair)
+    else:
+        with recording.reopened(state, repair) as opened:
+            plan = _plan(opened, repair.details[outcomes.SOURCE_TABLES][0], repair.details["maximumKeys"])
+            if len(plan):
+                with state.write() as db:
+                    repair = repair_records.set_plan(state, db, repair, plan.to_json())
+                    repair = repair_records.update(db, repair, {"planned": plan.counts()})
+                    if repair.details["propose"]:
+                        repair_records.move(db, repair, RepairState.AWAITING_APPROVAL)
+                        return
+            recording.carry_out(state, repair, opened, plan)
+
+
+def _plan(opened: recording.Opened, table: str, max_keys: int) -> KeyPlan:
+    pair = _pair_named(opened.pairing, table)
+    alone = Pairing([pair], opened.pairing.links, [])
+    report = compare_pairs(*pair.databases, alone, replace(opened.options, max_rows=max_keys))
+    [found] = report.tables
+    if found.refusal:
+        raise Conflict(f"Table {pair.label} cannot be compared.", found.refusal)
+    if found.drifted > max_keys:
+        reason = f"{found.drifted:,} keys differ, more than the limit of {max_keys:,}. Raise it, or resync"
+        return KeyPlan([], [Left(pair.label, None, reason, count=found.drifted)])
+    return KeyPlan.from_report(report)

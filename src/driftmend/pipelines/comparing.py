@@ -1,0 +1,152 @@
+"""One target's compare within a run, recorded in one commit with the repairs that it asks for."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.alerts.records import Severity, close_alert, open_alert
+from driftmend.comparison.options import Options
+from driftmend.comparison.pairing import pair_tables
+from driftmend.comparison.report import Report, TableReport
+from driftmend.comparison.run import OnProgress, Progress, compare_pairs
+from driftmend.engines import connect_pair
+from driftmend.errors import DriftmendError, Unavailable
+from driftmend.pipelines import differences, findings, limits, planning, records
+from driftmend.pipelines.findings import Finding
+from driftmend.pipelines.policy import Policy, Scope
+from driftmend.pipelines.records import Pipeline, Target
+from driftmend.pipelines.runs import Trigger
+from driftmend.state import State
+from driftmend.state.leases import Lease
+from driftmend.state.tables.pipelines import comparisons, pipelines, runs, targets
+
+FAILED = "Scheduled compare failed"
+DEFAULT_SETTLE = 60.0
+
+log = logging.getLogger(__name__)
+
+
+def compare_target(
+    state: State, lease: Lease, run_id: int, pipeline: Pipeline, target: Target, watcher: OnProgress | None
+) -> None:
+    with state.read() as db:
+        run = db.execute(sa.select(runs).where(runs.c.id == run_id)).one()
+    scheduled = run.trigger == Trigger.SCHEDULED
+    policy = _policy_for(run, pipeline, target)
+    report, decision, error = None, None, None
+    try:
+        options = _options(pipeline, target, scheduled)
+        urls = pipeline.source_url(state), target.reading_url(state)
+        with connect_pair(*urls, timeout=options.statement_timeout) as databases:
+            pairing = pair_tables(*databases, options)
+            report = compare_pairs(*databases, pairing, options, _Reporter(state, run_id, target, watcher))
+            if policy:
+                decision = planning.decide(databases[1], pairing, report, pipeline, target, policy)
+    except DriftmendError as refusal:
+        report, error = None, str(refusal)
+    except Exception as bug:
+        log.exception("the compare of pipeline %s met an internal error", pipeline.name)
+        report, error = None, f"An internal error ({type(bug).__name__}) stopped it. The log has the details."
+    summary = report.to_json() if report else None
+    rows = {table["table"]: table.pop("rows") for table in summary["tables"]} if summary else {}
+    chunks = differences.seal_rows(state, target.name, rows)
+    differing = sum(table.drifted for table in report.tables) if report else 0
+
+    with state.write() as db:
+        lease.check(db)
+        current = records.get(db, pipeline.id, lock=True)
+        if current.revision != pipeline.revision or _policy_for(run, current, target) not in (policy, None):
+            # The result answers a question that is no longer being asked, so the run compares again.
+            return
+        result = {"verdict": report and report.verdict, "error": error, "report": summary}
+        db.execute(
+            comparisons.insert().values(run_id=run_id, target=target.name, differing_rows=differing, **result)
+        )
+        db.execute(
+            runs.update().where(runs.c.id == run_id).values(differing_rows=runs.c.differing_rows + differing)
+        )
+        differences.store(db, run_id, chunks)
+        cause = f"{findings.target_prefix(pipeline, target)}failed"
+        if report:
+            close_alert(db, pipeline.workspace_id, cause, "The target has been compared again.")
+            _note_what_was_seen(db, pipeline, target, report)
+            found = {table.table: _finding(table) for table in report.tables}
+            if decision and _policy_for(run, current, target):
+                found |= planning.request_repairs(state, db, current, target, run_id, decision)
+            findings.record(db, pipeline, target, found, alert=scheduled)
+        elif scheduled:
+            detail = f"Pipeline {pipeline.name}, target {target.name}: {error}"
+            subject = {"pipeline": pipeline.name, "target": target.name}
+            open_alert(
+                db, pipeline.workspace_id, cause, FAILED, detail, severity=Severity.ERROR, subject=subject
+            )
+    facts = {"pipeline": pipeline.name, "target": target.name, "run": run_id, "verdict": result["verdict"]}
+    log.info("compared", extra=facts | {"differingRows": differing, "error": error})
+
+
+def _policy_for(run: Any, pipeline: Pipeline, target: Target) -> Policy | None:
+    """A manual run has no scope, and so no policy."""
+    policy = pipeline.schedule.active_policy
+    if not policy or policy.scope != run.scope:
+        return None
+    return policy if policy.scope == Scope.ALL_SELECTED or target.id == pipeline.primary.id else None
+
+
+def _options(pipeline: Pipeline, target: Target, scheduled: bool) -> Options:
+    options = Options.from_json(pipeline.options)
+    if scheduled and options.settle is None and not pipeline.is_between_files(target):
+        return replace(options, settle=DEFAULT_SETTLE)
+    return options
+
+
+def _finding(table: TableReport) -> tuple[Finding, str | None]:
+    if table.refusal:
+        return Finding.REFUSED, table.refusal
+    if table.drifted:
+        counts = f"{table.missing} missing, {table.extra} extra and {table.changed} changed rows."
+        advice = " The list of rows was cut short, so it needs a manual resync." if table.truncated else ""
+        return Finding.DRIFT, counts + advice
+    return (Finding.INCONCLUSIVE, limits.in_flight(table)) if table.in_flight else (Finding.MATCH, None)
+
+
+def _note_what_was_seen(db: sa.Connection, pipeline: Pipeline, target: Target, report: Report) -> None:
+    """Tables come and go at the source, and links are set up and dropped."""
+    inventory = [(*table.source_name, table.table) for table in report.tables]
+    db.execute(pipelines.update().where(pipelines.c.id == pipeline.id).values(inventory=inventory))
+    db.execute(targets.update().where(targets.c.id == target.id).values(confirmation=report.confirmation))
+    findings.forget_all_but(db, pipeline, target, [table.table for table in report.tables])
+
+
+class _Reporter:
+    """Shows a compare's progress on its run, about once a second."""
+
+    def __init__(self, state: State, run_id: int, target: Target, watcher: OnProgress | None) -> None:
+        self._state = state
+        self._update = runs.update().where(runs.c.id == run_id)
+        self._target = target.name
+        self._watcher = watcher
+        self._next = time.monotonic() + 1
+        self._turn = threading.Lock()
+
+    def __call__(self, progress: Progress) -> None:
+        if self._watcher:
+            self._watcher(progress)
+        with self._turn:
+            if time.monotonic() < self._next:
+                return
+            self._next = time.monotonic() + 1
+        shown = {
+            "target": self._target,
+            "table": progress.table,
+            "tablesDone": progress.tables_done,
+            "tables": progress.tables,
+            "rowsDone": progress.rows_done,
+            "rows": progress.rows,
+        }
+        with suppress(Unavailable), self._state.write() as db:
+            db.execute(self._update.values(progress=shown))

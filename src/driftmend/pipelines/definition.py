@@ -1,0 +1,262 @@
+"""Creating, editing and deleting pipelines. Nothing is stored until every connection has worked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.access import audit
+from driftmend.access.actors import Actor, Role
+from driftmend.alerts.records import close_alerts
+from driftmend.comparison.options import Options
+from driftmend.engines.urls import parse_url
+from driftmend.errors import Conflict, Forbidden, InvalidInput
+from driftmend.pipelines import findings, records, runs
+from driftmend.pipelines.connections import is_own_file, is_private_file, storable_url
+from driftmend.pipelines.records import Pipeline, Target
+from driftmend.pipelines.schedule import Schedule
+from driftmend.pipelines.scheduler import withdraw_repairs
+from driftmend.pipelines.survey import Survey, TargetUrls, survey
+from driftmend.repair import records as repair_records
+from driftmend.repair.states import HOLDS_SLOT, RepairState
+from driftmend.state import State, leases
+from driftmend.state.names import checked_name
+from driftmend.state.sql import upsert
+from driftmend.state.tables.pipelines import pipelines, targets
+from driftmend.state.tables.repairs import repairs
+
+MAX_TARGETS = 100
+
+
+class Capture(StrEnum):
+    """What carries the source's changes to the targets."""
+
+    EXTERNAL = "external"
+
+
+@dataclass(frozen=True)
+class TargetChange:
+    """Adds a target, or changes what is given of an existing one. An empty `repair_url` removes it."""
+
+    name: str
+    url: str | None = None
+    repair_url: str | None = None
+
+
+def create_pipeline(
+    state: State,
+    actor: Actor,
+    name: str,
+    source: str,
+    wanted: Sequence[TargetChange],
+    options: Options,
+    capture: Capture = Capture.EXTERNAL,
+) -> None:
+    actor.require(Role.ADMIN)
+    checked_name(name, "pipeline")
+    source = storable_url(state, actor, source)
+    urls = _changed_targets(state, actor, {}, wanted)
+    seen = survey(source, urls, options)
+    with state.write() as db:
+        added = upsert(db, pipelines).values(
+            workspace_id=actor.workspace_id,
+            name=name,
+            capture=capture,
+            revision=1,
+            schedule=Schedule().to_json(),
+            created_at=clock.now(),
+            **_columns(state, source, options, seen),
+        )
+        if not (pipeline_id := db.scalar(added.on_conflict_do_nothing().returning(pipelines.c.id))):
+            raise Conflict(
+                f"A pipeline named {name} already exists.", "Change it with `driftmend pipeline edit`."
+            )
+        _store_targets(state, db, pipeline_id, urls, seen)
+        _audit(db, actor, "pipeline.create", records.get(db, pipeline_id))
+
+
+def edit_pipeline(
+    state: State,
+    actor: Actor,
+    name: str,
+    *,
+    source: str | None = None,
+    changes: Sequence[TargetChange] = (),
+    remove: Sequence[str] = (),
+    options: Options | None = None,
+) -> None:
+    actor.require(Role.ADMIN)
+    with state.read() as db:
+        old = records.find(db, actor, name)
+    removed = [old.target(each) for each in remove]
+    kept = {target.name: _urls(state, target) for target in old.targets if target not in removed}
+    urls = _changed_targets(state, actor, kept, changes)
+    source = old.source_url(state) if source is None else storable_url(state, actor, source)
+    options = options or Options.from_json(old.options)
+    if options.to_json() != old.options and not actor.is_operator:
+        _require_no_private_file(state, [source, *(each.reading for each in urls.values())])
+    seen = survey(source, urls, options)
+    with state.write() as db:
+        if records.get(db, old.id, lock=True).revision != old.revision:
+            raise Conflict(f"Pipeline {name} was edited meanwhile.", "Try again.")
+        for target in removed:
+            _close_repairs(state, db, actor, old, target)
+            close_alerts(db, old.workspace_id, findings.target_prefix(old, target), quietly=True)
+            db.execute(targets.delete().where(targets.c.id == target.id))
+        changed = pipelines.update().where(pipelines.c.id == old.id)
+        db.execute(changed.values(revision=old.revision + 1, **_columns(state, source, options, seen)))
+        _store_targets(state, db, old.id, urls, seen)
+        new = records.get(db, old.id)
+        table = new.schedule.policy and new.schedule.policy.table
+        if table and table in map(str, old.inventory) and table not in map(str, new.inventory):
+            raise Conflict(
+                f"The repair policy names {table}, which would no longer be selected.", "Change it first."
+            )
+        for target in new.targets:
+            findings.forget_all_but(db, new, target, new.inventory.values())
+        withdraw_repairs(db, actor, new, "The pipeline was edited before it started.")
+        _refresh_credentials(state, db, old, new)
+        runs.wake(db, new)
+        _audit(db, actor, "pipeline.edit", new)
+
+
+def delete_pipeline(state: State, actor: Actor, name: str) -> dict[str, Any]:
+    """Its runs go with it. Its repairs stay, and can still be undone."""
+    actor.require(Role.ADMIN)
+    with state.write() as db:
+        pipeline = records.find(db, actor, name, lock=True)
+        for target in pipeline.targets:
+            _close_repairs(state, db, actor, pipeline, target)
+        close_alerts(db, actor.workspace_id, pipeline.alert_prefix, "The pipeline was deleted.", quietly=True)
+        db.execute(pipelines.delete().where(pipelines.c.id == pipeline.id))
+        audit.record(db, actor, "pipeline.delete", name)
+    return {"name": name, "deleted": True}
+
+
+def set_paused(state: State, actor: Actor, name: str, target_name: str, paused: bool) -> None:
+    actor.require(Role.EDITOR)
+    with state.write() as db:
+        pipeline = records.find(db, actor, name, lock=True)
+        target = pipeline.target(target_name)
+        if target.paused != paused:
+            db.execute(
+                targets.update()
+                .where(targets.c.id == target.id)
+                .values(paused_at=clock.now() if paused else None)
+            )
+            runs.wake(db, pipeline)
+            audit.record(
+                db, actor, "pipeline.pause" if paused else "pipeline.resume", name, target=target.name
+            )
+
+
+def _changed_targets(
+    state: State, actor: Actor, existing: dict[str, TargetUrls], changes: Sequence[TargetChange]
+) -> dict[str, TargetUrls]:
+    urls = dict(existing)
+    names = [checked_name(change.name, "target") for change in changes]
+    if not 1 <= len({*existing, *names}) <= MAX_TARGETS:
+        raise InvalidInput(f"A pipeline needs between 1 and {MAX_TARGETS} targets.", field="targets")
+    for change in changes:
+        if names.count(change.name) > 1:
+            raise InvalidInput(f"Target {change.name} is given twice.", field="targets")
+        if change.url is not None:
+            writing = urls[change.name].writing if change.name in urls else None
+            urls[change.name] = TargetUrls(_target_url(state, actor, change.url), writing)
+        elif change.name not in urls:
+            raise InvalidInput(f"Target {change.name} has no URL.", field="targets")
+        if change.repair_url is not None:
+            writing = _target_url(state, actor, change.repair_url) if change.repair_url else None
+            urls[change.name] = replace(urls[change.name], writing=writing)
+    return urls
+
+
+def _target_url(state: State, actor: Actor, text: str) -> str:
+    url = storable_url(state, actor, text)
+    if is_own_file(state, parse_url(url)):
+        raise InvalidInput("driftmend's own state cannot be a target.", field="targets")
+    return url
+
+
+def _require_no_private_file(state: State, urls: list[str]) -> None:
+    """Tables and filters decide what is read from a file, so they too are the operator's choice."""
+    if any(is_private_file(state, parse_url(url)) for url in urls):
+        raise Forbidden(
+            "Only the machine's operator can change what is read from a file outside the data folder.",
+            "Use the command line on the server.",
+        )
+
+
+def _urls(state: State, target: Target) -> TargetUrls:
+    return TargetUrls(
+        target.reading_url(state), target.writing_url(state) if target.sealed_repair_url else None
+    )
+
+
+def _columns(state: State, source: str, options: Options, seen: Survey) -> dict[str, Any]:
+    return {
+        "source": str(parse_url(source)),
+        "sealed_source": state.vault.seal(source),
+        "options": options.to_json(),
+        "inventory": seen.inventory,
+    }
+
+
+def _store_targets(
+    state: State, db: sa.Connection, pipeline_id: int, urls: dict[str, TargetUrls], seen: Survey
+) -> None:
+    for name, each in urls.items():
+        columns = {
+            "url": str(parse_url(each.reading)),
+            "sealed_url": state.vault.seal(each.reading),
+            "sealed_repair_url": state.vault.seal(each.writing) if each.writing else None,
+            "confirmation": seen.confirmations[name],
+        }
+        added = upsert(db, targets).values(pipeline_id=pipeline_id, name=name, **columns)
+        db.execute(added.on_conflict_do_update(index_elements=["pipeline_id", "name"], set_=columns))
+
+
+def _close_repairs(state: State, db: sa.Connection, actor: Actor, pipeline: Pipeline, target: Target) -> None:
+    unsettled = repairs.c.state.in_(HOLDS_SLOT | {RepairState.FAILED})
+    at_work = leases.held(state, db, "repair:")
+    for repair in repair_records.select(db, unsettled, repairs.c.pipeline_id == pipeline.id):
+        if repair.target != target.name:
+            continue
+        if f"repair:{repair.id}" in at_work:
+            raise Conflict(
+                f"Repair {repair.id} of target {target.name} is running.", "Try again when it has ended."
+            )
+        end = RepairState.EXPIRED if repair.state == RepairState.AWAITING_APPROVAL else RepairState.DISMISSED
+        repair_records.move(db, repair, end, "Its target or pipeline was removed.", actor=actor)
+
+
+def _refresh_credentials(state: State, db: sa.Connection, old: Pipeline, new: Pipeline) -> None:
+    """Give earlier repairs the new passwords, for retry and undo, but never point one at another database."""
+
+    def place(shown: str) -> str:
+        return shown.partition("?")[0].rpartition("@")[2]
+
+    for target in new.targets:
+        before = next((each for each in old.targets if each.name == target.name), None)
+        if not before or (place(old.source), place(before.url)) != (place(new.source), place(target.url)):
+            continue
+        was, now = old.repair_secrets(state, before), new.repair_secrets(state, target)
+        urls = {side: now[side] for side in ("source", "target")}
+        if all(was[side] == urls[side] for side in urls):
+            continue
+        for repair in repair_records.select(
+            db, repairs.c.pipeline_id == new.id, repairs.c.target == target.name
+        ):
+            stored = repair_records.load(state, repair, "secrets")
+            if stored and all(stored[side] == was[side] for side in urls):
+                repair_records.store(state, db, repair, "secrets", stored | urls)
+
+
+def _audit(db: sa.Connection, actor: Actor, action: str, pipeline: Pipeline) -> None:
+    shown = {target.name: target.url for target in pipeline.targets}
+    audit.record(
+        db, actor, action, pipeline.name, source=pipeline.source, targets=shown, options=pipeline.options
+    )

@@ -1,0 +1,118 @@
+"""A pipeline as users see it. Nothing here returns a secret."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.access.actors import Actor, Role
+from driftmend.pipelines import records, runs
+from driftmend.pipelines.outcomes import SOURCE_TABLES
+from driftmend.pipelines.policy import Scope, policy_text
+from driftmend.pipelines.records import Pipeline
+from driftmend.pipelines.scheduler import is_held
+from driftmend.repair import records as repair_records
+from driftmend.repair.states import RepairState
+from driftmend.state import State
+from driftmend.state.columns import iso
+from driftmend.state.paging import Page, Paging, fetch_page
+from driftmend.state.tables.pipelines import findings, pipelines
+from driftmend.state.tables.pipelines import runs as runs_table
+from driftmend.state.tables.repairs import repairs
+
+
+def list_pipelines(state: State, actor: Actor, paging: Paging) -> Page[dict[str, Any]]:
+    actor.require(Role.VIEWER)
+    query = sa.select(pipelines).where(pipelines.c.workspace_id == actor.workspace_id)
+    with state.read() as db:
+        page = fetch_page(db, query, pipelines.c.id, paging, lambda row: row, newest_first=False)
+        return Page(_summaries(db, records.from_rows(db, page.items)), page.next_cursor)
+
+
+def show_pipeline(state: State, actor: Actor, name: str) -> dict[str, Any]:
+    actor.require(Role.VIEWER)
+    with state.read() as db:
+        pipeline = records.find(db, actor, name)
+        return _summaries(db, [pipeline])[0] | {
+            "scheduleHeld": is_held(db, pipeline),
+            "warnings": _warnings(pipeline),
+            "options": pipeline.options,
+            "tables": _tables(db, pipeline),
+        }
+
+
+def last_run_ids(which: sa.ColumnElement[bool], *, with_verdict: bool = False) -> sa.Select[int]:
+    """For each pipeline, its newest run that was not skipped."""
+    run = runs_table.alias()
+    counts = run.c.verdict.is_not(None) if with_verdict else run.c.skipped.is_(None)
+    newest = sa.select(run.c.id).where(run.c.pipeline_id == pipelines.c.id, counts).order_by(run.c.id.desc())
+    return sa.select(newest.limit(1).scalar_subquery()).where(which).correlate(None)
+
+
+def _summaries(db: sa.Connection, listed: list[Pipeline]) -> list[dict[str, Any]]:
+    ids = last_run_ids(pipelines.c.id.in_([pipeline.id for pipeline in listed]))
+    last = db.execute(sa.select(runs_table).where(runs_table.c.id.in_(ids)))
+    last_runs = {run.pipeline_id: runs.summary(run) for run in last}
+    return [
+        {
+            "name": pipeline.name,
+            "capture": pipeline.capture,
+            "source": pipeline.source,
+            "targets": [
+                {
+                    "name": target.name,
+                    "url": target.url,
+                    "primary": target is pipeline.primary,
+                    "paused": target.paused,
+                    "hasRepairCredential": target.sealed_repair_url is not None,
+                }
+                for target in pipeline.targets
+            ],
+            "schedule": pipeline.schedule.to_json() | {"nextDueAt": iso(pipeline.next_due_at)},
+            "policyText": policy_text(pipeline.schedule.policy, pipeline.schedule.enabled),
+            "lastRun": last_runs.get(pipeline.id),
+            "createdAt": iso(pipeline.created_at),
+        }
+        for pipeline in listed
+    ]
+
+
+def _warnings(pipeline: Pipeline) -> list[str]:
+    """What will keep the policy from doing what it says."""
+    if not (policy := pipeline.schedule.policy):
+        return []
+    covered = pipeline.targets if policy.scope == Scope.ALL_SELECTED else [pipeline.primary]
+    found = [
+        f"Automatic repair of target {target.name} will be skipped. {reason}"
+        for target in covered
+        if (reason := pipeline.unconfirmed_lag(target, target.confirmation))
+    ]
+    if policy.table and policy.table not in map(str, pipeline.inventory):
+        found.append(f"The policy's table {policy.table} is no longer selected.")
+    return found
+
+
+def _tables(db: sa.Connection, pipeline: Pipeline) -> list[dict[str, Any]]:
+    query = sa.select(findings).where(findings.c.target_id.in_([target.id for target in pipeline.targets]))
+    known = {(row.target_id, row.table_name): row for row in db.execute(query)}
+    under_repair = {
+        (repair.target, table): "resyncing" if repair.details.get("resync") else "repairing"
+        for repair in repair_records.select(
+            db, repairs.c.state == RepairState.RUNNING, repairs.c.pipeline_id == pipeline.id
+        )
+        for table in repair.details[SOURCE_TABLES]
+    }
+    shown = []
+    for table in pipeline.inventory.values():
+        for target in pipeline.targets:
+            found = known.get((target.id, table))
+            resting = "paused" if target.paused else found.finding if found else "not compared"
+            shown.append(
+                {
+                    "table": table,
+                    "target": target.name,
+                    "phase": under_repair.get((target.name, table), resting),
+                    "reason": found and found.reason,
+                    "at": iso(found.at) if found else None,
+                }
+            )
+    return shown

@@ -1,0 +1,179 @@
+from pydantic import StrictBool, StrictInt
+
+from driftmend.comparison.options import Options
+from driftmend.pipelines import by_hand, definition, differences, runs, scheduler, views
+from driftmend.pipelines.definition import Capture, TargetChange
+from driftmend.pipelines.policy import MAX_KEYS, PolicyChange, Scope
+from driftmend.pipelines.schedule import ScheduleChange
+from driftmend.web.api.routing import (
+    Admin,
+    Body,
+    Database,
+    Editor,
+    Listing,
+    Object,
+    Paged,
+    Viewer,
+    api_router,
+    listing,
+)
+
+router = api_router("pipelines")
+
+
+class TargetBody(Body):
+    name: str
+    url: str | None = None
+    repair_url: str | None = None
+
+
+class NewPipeline(Body):
+    name: str
+    source: str
+    targets: list[TargetBody]
+    tables: list[str] | None = None
+    options: Object | None = None
+    capture: Capture = Capture.EXTERNAL
+
+
+class PipelineChange(Body):
+    source: str | None = None
+    targets: list[TargetBody] | None = None
+    remove_targets: list[str] | None = None
+    options: Object | None = None
+
+
+class PolicyBody(Body):
+    scope: Scope | None = None
+    maximum_keys: StrictInt | None = None
+    table: str | None = None
+    maximum_cycle_keys: StrictInt | None = None
+    ask_approval: StrictBool | None = None
+
+
+class ScheduleBody(Body):
+    enabled: StrictBool | None = None
+    interval_minutes: StrictInt | None = None
+    window: str | None = None
+    repair: PolicyBody | None = None
+
+
+class ResyncBody(Body):
+    table: str
+    target: str | None = None
+
+
+class RepairBody(ResyncBody):
+    maximum_keys: StrictInt = MAX_KEYS
+    propose: StrictBool = False
+
+
+@router.get("/pipelines", response_model=Listing)
+def list_pipelines(state: Database, actor: Viewer, paging: Paged) -> object:
+    return listing(views.list_pipelines(state, actor, paging))
+
+
+@router.post("/pipelines", status_code=201)
+def create_pipeline(state: Database, actor: Admin, body: NewPipeline) -> Object:
+    """The first target is the primary one. `options` is the options file of `compare`, as JSON."""
+    options = Options.from_json(body.options, "options").updated(select=body.tables)
+    definition.create_pipeline(
+        state, actor, body.name, body.source, _changes(body.targets), options, body.capture
+    )
+    return views.show_pipeline(state, actor, body.name)
+
+
+@router.get("/pipelines/{name}")
+def show_pipeline(state: Database, actor: Viewer, name: str) -> Object:
+    return views.show_pipeline(state, actor, name)
+
+
+@router.patch("/pipelines/{name}")
+def edit_pipeline(state: Database, actor: Admin, name: str, body: PipelineChange) -> Object:
+    """`targets` are added or changed by name. `options` replace the old ones whole."""
+    definition.edit_pipeline(
+        state,
+        actor,
+        name,
+        source=body.source,
+        changes=_changes(body.targets or []),
+        remove=body.remove_targets or [],
+        options=None if body.options is None else Options.from_json(body.options, "options"),
+    )
+    return views.show_pipeline(state, actor, name)
+
+
+@router.delete("/pipelines/{name}")
+def delete_pipeline(state: Database, actor: Admin, name: str) -> Object:
+    return definition.delete_pipeline(state, actor, name)
+
+
+@router.patch("/pipelines/{name}/compare-schedule")
+def set_compare_schedule(state: Database, actor: Editor, name: str, body: ScheduleBody) -> Object:
+    """What is left out stays as it is. `repair` needs an admin; its scope `none` removes the policy."""
+    policy = PolicyChange(**body.repair.model_dump()) if body.repair else PolicyChange()
+    scheduler.set_schedule(
+        state, actor, name, ScheduleChange(body.enabled, body.interval_minutes, body.window, policy)
+    )
+    return views.show_pipeline(state, actor, name)
+
+
+@router.post("/pipelines/{name}/compare", status_code=202)
+def compare_pipeline(state: Database, actor: Editor, name: str) -> Object:
+    return runs.request_compare(state, actor, name)
+
+
+@router.post("/pipelines/{name}/repair", status_code=202)
+def repair_table(state: Database, actor: Editor, name: str, body: RepairBody) -> Object:
+    """One repair for each target that is not paused, or for `target`."""
+    queued = by_hand.request_repair(
+        state, actor, name, body.table, body.target, max_keys=body.maximum_keys, propose=body.propose
+    )
+    return {"repairs": [repair.to_json() for repair in queued]}
+
+
+@router.post("/pipelines/{name}/resync", status_code=202)
+def resync_table(state: Database, actor: Editor, name: str, body: ResyncBody) -> Object:
+    queued = by_hand.request_resync(state, actor, name, body.table, body.target)
+    return {"repairs": [repair.to_json() for repair in queued]}
+
+
+@router.post("/pipelines/{name}/targets/{target}/pause")
+def pause_target(state: Database, actor: Editor, name: str, target: str) -> Object:
+    definition.set_paused(state, actor, name, target, True)
+    return views.show_pipeline(state, actor, name)
+
+
+@router.post("/pipelines/{name}/targets/{target}/resume")
+def resume_target(state: Database, actor: Editor, name: str, target: str) -> Object:
+    definition.set_paused(state, actor, name, target, False)
+    return views.show_pipeline(state, actor, name)
+
+
+@router.get("/pipelines/{name}/runs", response_model=Listing)
+def list_runs(state: Database, actor: Viewer, name: str, paging: Paged) -> object:
+    return listing(runs.list_runs(state, actor, name, paging))
+
+
+@router.get("/pipelines/{name}/runs/{run_id}")
+def show_run(state: Database, actor: Viewer, name: str, run_id: str) -> Object:
+    return runs.show_run(state, actor, name, run_id)
+
+
+@router.get("/pipelines/{name}/runs/{run_id}/rows", response_model=Listing)
+def list_differing_rows(
+    state: Database,
+    actor: Viewer,
+    name: str,
+    run_id: str,
+    paging: Paged,
+    target: str | None = None,
+    table: str | None = None,
+) -> object:
+    return listing(
+        differences.list_differences(state, actor, name, run_id, paging, target=target, table=table)
+    )
+
+
+def _changes(targets: list[TargetBody]) -> list[TargetChange]:
+    return [TargetChange(**target.model_dump()) for target in targets]
