@@ -4,10 +4,12 @@ Small ranges of keys are digested on both sides at once. Only ranges whose diges
 lines, and only lines that differ become suspects.
 """
 
+import operator
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import cast
 
 from driftmend.comparison.equality import SIDES, SOURCE, TARGET, Side
@@ -54,6 +56,15 @@ def decode_key(pair: Pair, side: Side, line: bytes) -> Row:
     texts = line.split(_SEPARATOR, pair.key_size)[: pair.key_size]
     # Key fields are never hashed.
     return cast(Row, tuple(field.decode(text) for field, text in zip(pair.fields[side], texts, strict=False)))
+
+
+def _unshared(source: list[bytes], target: list[bytes]) -> tuple[set[bytes], set[bytes]]:
+    """The lines that only one side has. Those in the same place go first, which spares their hashes."""
+    if len(source) == len(target):
+        unequal = list(map(operator.ne, source, target))
+        source, target = list(compress(source, unequal)), list(compress(target, unequal))
+    ours, theirs = set(source), set(target)
+    return ours - theirs, theirs - ours
 
 
 @dataclass
@@ -113,7 +124,7 @@ class RangeScan:
                 differing += 1
                 for side in SIDES:
                     outcome.rows[side] += pieces[side].rows
-                outcome.suspects += self._sift(*(set(piece.lines()) for piece in pieces))
+                outcome.suspects += self._sift(*_unshared(pieces[SOURCE].lines(), pieces[TARGET].lines()))
         self._mostly_differs = differing > total * 0.6
         self._pace.spend(outcome.rows[SOURCE])
         return outcome
@@ -139,11 +150,11 @@ class RangeScan:
         """The keys of the lines that differ, less those whose values are equal after all."""
         pair = self._pair
         waiting: dict[KeyForm, tuple[Row, bytes]] = {}
-        for line in target - source:
+        for line in target:
             key = decode_key(pair, TARGET, line)
             if waiting.setdefault(pair.key_form(TARGET, key), (key, line))[1] is not line:
                 yield TARGET, key
-        for line in source - target:
+        for line in source:
             key = decode_key(pair, SOURCE, line)
             counterpart = waiting.pop(pair.key_form(SOURCE, key), None)
             if not (counterpart and self._equal_lines(line, counterpart[1])):

@@ -59,7 +59,11 @@ class StreamScan:
         """
         pair = self._pair
         walks = any(reader.scan.order for reader in self._readers)
-        if walks or self._pace.throttled or not hashes_natively(pair):
+        if (
+            walks
+            or self._pace.throttled
+            or not (hashes_natively(pair) and pair.databases[0].dialect.hashes_rows)
+        ):
             return [None, None]
         size = pair.key_size or len(pair.rules)
         count = min(_MOST_BUCKETS, 1 << (pair.tables[SOURCE].estimate // _ROWS_A_BUCKET).bit_length())

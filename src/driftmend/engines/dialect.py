@@ -25,8 +25,10 @@ class Scan:
 class Dialect(ABC):
     lock_rows = ""
     insert_option = ""
-    # Two databases with the same name here may digest with `row_hash` instead of lines.
+    # Two databases with the same name here may digest in a cheaper way than by their lines.
     hash_family: str | None = None
+    # It has `row_hash` and `bucket`.
+    hashes_rows: ClassVar[bool] = False
     # The catalog leaves out the columns that the user may not read.
     hides_columns: ClassVar[bool] = False
     # Whether ranges of a composite key stay cheap under a row filter.

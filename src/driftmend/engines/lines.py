@@ -15,7 +15,7 @@ from driftmend.engines.catalog import Column, Kind, Value
 LARGE = 1000
 
 # Separators and marks are drawn anew by each process, so no stored value can imitate one.
-_SECRET = "~" + secrets.token_urlsafe(9)[:11].replace("-", "x")
+_SECRET = "~" + secrets.token_urlsafe(6)
 SEPARATOR = _SECRET + "s"
 END_OF_LINE = _SECRET + "e"
 NULL = _SECRET + "n"

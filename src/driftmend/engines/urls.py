@@ -59,13 +59,6 @@ class Url:
 
     __repr__ = __str__
 
-    @property
-    def uses_local_files(self) -> bool:
-        """Whether connecting opens a file or socket of this machine by the URL's choice."""
-        local = ("cert", "key", "_ca", "-ca", "crl", "file", "service", "socket", "host", "keylog")
-        named = any(word in option.lower() for option in self.options for word in local)
-        return self.path is not None or named or self.host[:1] in ("", "/", "@") or ",/" in self.host
-
 
 def parse_url(text: str, variables: Mapping[str, str] = os.environ) -> Url:
     """Parse a URL or a file's path. `${NAME}` is filled in after splitting, so it may hold any character."""

@@ -6,10 +6,12 @@ from pymysql.converters import escape_string
 
 from driftmend.engines.catalog import Column, Kind, Row, Value
 from driftmend.engines.dialect import Dialect, Range, Scan
-from driftmend.engines.lines import END_OF_LINE, HASHED, LARGE, Field, Style
+from driftmend.engines.lines import END_OF_LINE, HASHED, LARGE, NULL, SEPARATOR, Field, Style
 from driftmend.engines.session import BadValue
 
-_UTF8 = ("utf8mb4", "utf8mb3", "utf8", "ascii")
+_UTF8 = ("utf8mb4", "utf8mb3", "utf8")
+# No UTF-8 text holds these bytes. Between two servers of this kind they stand in for the longer marks.
+_SHORT_MARKS = {SEPARATOR: "x'FF'", END_OF_LINE: "x'FE'", NULL: "x'FD'"}
 
 
 def text_literal(text: str) -> str:
@@ -25,6 +27,7 @@ def text_literal(text: str) -> str:
 class MySqlDialect(Dialect):
     lock_rows = " FOR UPDATE"
     hides_columns = True
+    hash_family = "mysql"
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
@@ -73,6 +76,16 @@ class MySqlDialect(Dialect):
         return f"CAST({name} AS CHAR CHARACTER SET utf8mb4)"
 
     def field(self, field: Field) -> str:
+        # As bytes, so that no collation or character set has a say in joining the fields.
+        sql = self._field(field)
+        plain = (
+            field.style is not Style.TEXT
+            and not field.column.nullable
+            and sql == self.quote(field.column.name)
+        )
+        return sql if plain else f"CAST({sql} AS BINARY)"
+
+    def _field(self, field: Field) -> str:
         column = field.column
         name = self.quote(column.name)
         if field.style is Style.MOMENT and column.kind is Kind.DATE:
@@ -95,7 +108,6 @@ class MySqlDialect(Dialect):
         return f"IF(LENGTH({data}) > {LARGE}, CONCAT(_binary'{HASHED}', SHA2({data}, 256)), {text})"
 
     def concat(self, parts: Sequence[str], separator: str) -> str:
-        # A binary separator makes the result plain bytes, whatever the columns' collations are.
         return f"CONCAT_WS(_binary'{separator}', {', '.join(parts)})"
 
     def tuple_list(self, tuples: Sequence[str]) -> str:
@@ -124,6 +136,9 @@ class MySqlDialect(Dialect):
     def ranges(self, scan: Scan, spans: Sequence[Range], most: int, output: str) -> str:
         # Rows arrive in key order unasked. If not, the digests differ, which is safe.
         lines = f"GROUP_CONCAT({self.line(scan.fields)} SEPARATOR '{END_OF_LINE}')"
+        if output == "hash":
+            for mark, short in _SHORT_MARKS.items():
+                lines = lines.replace(f"_binary'{mark}'", short).replace(f"'{mark}'", short)
         total = lines if output == "lines" else f"SHA2({lines}, 256)"
         return " UNION ALL ".join(
             f"SELECT {at}, COUNT(*), {total} FROM {self.table(scan.table)}"

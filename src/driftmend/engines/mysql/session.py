@@ -76,7 +76,7 @@ def _tls(url: Url, options: dict[str, str]) -> dict[str, Any]:
             f"{url}: unknown ssl_mode", f"Use: {', '.join(dict.fromkeys(_TLS_MODES.values()))}."
         )
     if mode in ("disabled", "preferred"):
-        return {"ssl_disabled": mode == "disabled"}
+        return {"ssl_disabled": True} if mode == "disabled" else {}
     try:
         if mode.startswith("verify"):
             context = ssl.create_default_context(cafile=options.get("ssl_ca"))
@@ -84,9 +84,7 @@ def _tls(url: Url, options: dict[str, str]) -> dict[str, Any]:
             context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             context.check_hostname = mode == "verify_identity"
         else:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            context.check_hostname = False
-            context.verify_mode = ssl.CERT_NONE
+            context = _unverified()
         if "ssl_cert" in options:
             context.load_cert_chain(
                 options["ssl_cert"], options.get("ssl_key"), options.get("ssl_key_password")
@@ -98,9 +96,26 @@ def _tls(url: Url, options: dict[str, str]) -> dict[str, Any]:
     return {"ssl": context}
 
 
+def _unverified() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context
+
+
 def _open_connection(url: Url, timeout: float) -> "Connection[Any]":
+    options = connection_options(url)
+    tls_is_optional = "ssl" not in options and "ssl_disabled" not in options
+    if tls_is_optional:
+        # Left to itself the driver would load the system's certificates, for 50 ms, and then not use them.
+        options["ssl"] = _unverified()
     try:
-        return pymysql.connect(**connection_options(url), autocommit=True, read_timeout=timeout + 30)
+        connection = pymysql.connect(
+            **options, autocommit=True, read_timeout=timeout + 30, defer_connect=True
+        )
+        connection._ssl_required = "ssl" in options and not tls_is_optional  # type: ignore[attr-defined]
+        connection.connect()
+        return connection
     except (pymysql.Error, OSError, UnicodeError) as error:
         hint = "Check the host, port, database, user and password, and that the server is running."
         raise Unavailable(f"Cannot connect to {url}: {error.args[-1]}", hint) from None
@@ -136,10 +151,7 @@ class MySqlSession(Session):
             rows = self.execute(sql)
         finally:
             self.connection.use_unicode = True
-        if not self._cursor.warning_count:
-            return rows
-        count, codes = self._cursor.warning_count, [row[1] for row in self.execute("SHOW WARNINGS")]
-        if len(codes) < count or _CUT_SHORT.intersection(codes):
+        if self._was_cut(self._cursor.warning_count):
             raise CutShort(rows)
         return rows
 
@@ -150,14 +162,22 @@ class MySqlSession(Session):
         ]
 
     def stream(self, sql: str, size: int) -> Generator[list[bytes], None, None]:
+        too_large = Rejected("A row is too large for the server to send.", "Raise max_allowed_packet.")
         with self._translated():
             cursor = self.connection.cursor(pymysql.cursors.SSCursor)
             cursor.execute(sql)
             while rows := cursor.fetchmany(size):
                 if any(row[0] is None for row in rows):
                     cursor.close()
-                    raise Rejected("A row is too large for the server to send.", "Raise max_allowed_packet.")
+                    raise too_large
                 yield [line if isinstance(line, bytes) else line.encode() for (line,) in rows]
+        if self._was_cut(cursor.warning_count):
+            raise too_large
+
+    def _was_cut(self, warnings: int) -> bool:
+        codes = [row[1] for row in self.execute("SHOW WARNINGS")] if warnings else []
+        # Past the number that the server lists, any of them might be.
+        return len(codes) < warnings or not _CUT_SHORT.isdisjoint(codes)
 
     def begin(self, *, beside_applier: bool = False) -> bool:
         # MySQL's least is one second.

@@ -25,6 +25,7 @@ def text_literal(text: str) -> str:
 class PostgresDialect(Dialect):
     lock_rows = " FOR UPDATE"
     insert_option = " OVERRIDING SYSTEM VALUE"
+    hashes_rows = True
     filters_composite_ranges = False
 
     def __init__(self, encoding: str) -> None:
