@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, tzinfo
 from decimal import Decimal
 from typing import Any
+
+import msgspec
 
 from driftmend.contracts.fields import Field
 from driftmend.contracts.jsontext import exact_number
@@ -23,8 +24,7 @@ class Ticked(str):
     """The value of a ticked checkbox, which means true whatever its author made it say."""
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(msgspec.Struct, frozen=True):
     """`form` is set for values from a page. `zone` is where a time that names no zone was meant."""
 
     form: bool = False

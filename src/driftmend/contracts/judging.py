@@ -1,8 +1,9 @@
 """Judging one row against a contract."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
+
+import msgspec
 
 from driftmend.contracts.coercion import Reading, Unreadable, coerce, is_blank
 from driftmend.contracts.model import Contract, split_brackets
@@ -13,6 +14,7 @@ FaultKind = Literal["unknown_field", "missing_required", "invalid_value"]
 WHOLE_ROW = "(row)"
 # PostgreSQL cannot index a longer key.
 MAX_KEY_BYTES = 2000
+_VISIBLE = frozenset(map(chr, range(0x21, 0x7F)))
 
 
 class Fault(NamedTuple):
@@ -23,8 +25,7 @@ class Fault(NamedTuple):
     reason: str
 
 
-@dataclass(slots=True)
-class Verdict:
+class Verdict(msgspec.Struct, gc=False):
     """`row` has the declared fields that were filled, typed. `kept` has the undeclared names, as sent."""
 
     row: dict[str, Any]
@@ -41,7 +42,34 @@ def missing(name: str) -> Fault:
     return Fault("missing_required", name, "the contract requires it")
 
 
-def judge(contract: Contract, values: Mapping[str, Any], writer: str | None, reading: Reading) -> Verdict:
+def judge(contract: Contract, values: dict[str, Any], writer: str | None, reading: Reading) -> Verdict:
+    if not reading.form and _needs_no_coercion(contract, values) and contract.accepts(values):
+        return Verdict(values, {}, [], False)
+    return judge_in_full(contract, values, writer, reading)
+
+
+def _needs_no_coercion(contract: Contract, values: dict[str, Any]) -> bool:
+    """Most events come with every value typed already, and this test costs a fraction of coercing them."""
+    plain_type = contract.plain_types.get
+    for name, value in values.items():
+        kind = type(value)
+        if kind is not plain_type(name):
+            return False
+        if kind is str:
+            if not (value[:1] in _VISIBLE and value[-1] in _VISIBLE and "\0" not in value):
+                return False
+        elif kind is int and not -(2**63) <= value < 2**63:
+            return False
+    return not _has_long_key(contract, values) if contract.key else True
+
+
+def _has_long_key(contract: Contract, row: Mapping[str, Any]) -> bool:
+    return sum(len(str(row.get(name)).encode()) for name in contract.key) > MAX_KEY_BYTES
+
+
+def judge_in_full(
+    contract: Contract, values: Mapping[str, Any], writer: str | None, reading: Reading
+) -> Verdict:
     names = contract.names(writer)
     if reading.form and any(name[-1:] == "]" for name in values):
         values = _gather_brackets(contract, values, writer)
@@ -73,7 +101,7 @@ def judge(contract: Contract, values: Mapping[str, Any], writer: str | None, rea
     absent = [name for name in contract.required if name not in row and name not in invalid]
     if not contract.validator.is_valid(row):
         _explain(contract, row, absent, invalid)
-    if contract.key and sum(len(str(row.get(name)).encode()) for name in contract.key) > MAX_KEY_BYTES:
+    if contract.key and _has_long_key(contract, row):
         invalid.setdefault(contract.key[0], f"the key is longer than {MAX_KEY_BYTES:,} bytes")
     if not (absent or invalid):
         return Verdict(row, kept, faults, False)

@@ -28,6 +28,7 @@ _KEYWORDS = (
     *("minProperties", "maxProperties", "patternProperties", "unevaluatedProperties"),
 )
 _FORMATS = ("date", "date-time", "time", "email", "idn-email", "uri", "iri", "uuid")
+_PLAIN_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool}
 _KEY_KINDS = ("string", "integer", "date", "date-time", "boolean")
 _VERSION_KINDS = ("integer", "number", "date", "date-time")
 
@@ -54,6 +55,11 @@ class Contract:
         self.time_zone = find_zone(schema.get(TIME_ZONE))
         if TIME_ZONE in schema and not self.time_zone:
             raise _refuse(f"{TIME_ZONE} is not a known time zone.", "Use a name such as Europe/Paris or UTC.")
+        self.plain_types = {name: _PLAIN_TYPES.get(each.kind) for name, each in fields.items()}
+        # The validator knows nothing of the fields that only the key or the version requires.
+        self.accepts = self.validator.is_valid
+        if unlisted := [name for name in self.required if not fields[name].required]:
+            self.accepts = _compile({**schema, "required": [*schema.get("required", ()), *unlisted]}).is_valid
         self._names: dict[str | None, dict[str, Field]] = {}
 
     def names(self, writer: str | None) -> Mapping[str, Field]:
@@ -158,7 +164,7 @@ def _compile(schema: dict[str, Any]) -> jsonschema_rs.Validator:
 
 
 def _check_fields(flat: Mapping[str, Any], fields: Mapping[str, Field]) -> None:
-    _check_spelling(flat, _KEYWORDS, "The contract has the keyword")
+    check_spelling(flat, _KEYWORDS, "The contract has the keyword")
     if flat.get("type", "object") != "object" or not fields:
         raise _refuse("The contract declares no fields.", "Describe one row: an object with `properties`.")
     if len(fields) > MAX_FIELDS:
@@ -169,14 +175,14 @@ def _check_fields(flat: Mapping[str, Any], fields: Mapping[str, Field]) -> None:
                 f"{name[:60]!r} cannot name a field.",
                 f"Use 1 to {MAX_NAME_LENGTH} characters, with no space at either end.",
             )
-        _check_spelling(field.schema, _KEYWORDS, f"Field {name!r} has the keyword")
-        _check_spelling([field.schema.get("format", "")], _FORMATS, f"Field {name!r} has the format")
+        check_spelling(field.schema, _KEYWORDS, f"Field {name!r} has the keyword")
+        check_spelling([field.schema.get("format", "")], _FORMATS, f"Field {name!r} has the format")
     for name in flat.get("required", ()):
         if name not in fields:
             raise _refuse(f"The contract requires {name!r} but does not declare it.", "Add it to properties.")
 
 
-def _check_spelling(words: Iterable[str], known: tuple[str, ...], where: str) -> None:
+def check_spelling(words: Iterable[str], known: tuple[str, ...], where: str) -> None:
     """JSON Schema ignores what it does not know, so a typing slip would switch a check off in silence."""
     lowered = {each.lower(): each for each in known}
     for word in words:

@@ -12,7 +12,7 @@ from open_data_contract_standard.model import (
 )
 
 from driftmend.contracts.fields import Field
-from driftmend.contracts.model import KEY, Contract
+from driftmend.contracts.model import KEY, Contract, check_spelling
 from driftmend.errors import InvalidInput
 
 # What ODCS has no word for travels in a custom property, so that export and import lose nothing.
@@ -46,6 +46,7 @@ def from_odcs(document: dict[str, Any], dataset: str | None) -> dict[str, Any]:
         first = error.errors()[0]
         raise InvalidInput(f"ODCS {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
     table = _choose(tables, dataset)
+    _check_names(document["schema"][tables.index(table)], SchemaObject)
     schema = {"type": "object", **_object(table.properties or [])}
     keyed = [each for each in table.properties or [] if each.primaryKey]
     if keyed:
@@ -63,6 +64,13 @@ def _choose(tables: list[SchemaObject], dataset: str | None) -> SchemaObject:
         raise InvalidInput("The ODCS document has no `schema`.", "Describe one table there.")
     names = ", ".join(str(each.name) for each in tables)
     raise InvalidInput(f"The ODCS document describes several tables: {names}.", "Name the dataset after one.")
+
+
+def _check_names(given: dict[str, Any], model: type[pydantic.BaseModel]) -> None:
+    """The models ignore what they do not know, so `requierd` would switch a check off in silence."""
+    check_spelling(map(str, given), tuple(model.model_fields), f"ODCS {given.get('name')!r} has the key")
+    for each in [*(given.get("properties") or ()), *filter(None, [given.get("items")])]:
+        _check_names(each, SchemaProperty)
 
 
 def _object(properties: list[SchemaProperty]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from driftmend.contracts.jsontext import dump_json, load_json
 from driftmend.errors import Conflict, DriftmendError, NotFound
-from driftmend.intake.deriving import derive
+from driftmend.intake.deriving import Outcome, derive, event_of
 from driftmend.intake.events.capture import check_capture
 from driftmend.intake.events.paths import PathFailed
 from driftmend.intake.ledger import Ledger, insert_rows, stored_instant
@@ -29,8 +29,10 @@ _SEEN = sa.select(deliveries).where(
 class Arrival:
     """An authorized submission. `answer` is set by `accept`, and counts only once the transaction commits."""
 
-    writer_id: int
+    writer: Writer
     submission: Submission
+    outcomes: list[Outcome]
+    """As judged by `writer`, which may have changed since."""
     idempotency_key: str | None = None
     answer: dict[str, Any] | Exception | None = None
 
@@ -39,7 +41,7 @@ def accept(db: sa.Connection, arrivals: Sequence[Arrival]) -> None:
     ledger = Ledger(db)
     by_writer: dict[int, list[Arrival]] = {}
     for arrival in arrivals:
-        by_writer.setdefault(arrival.writer_id, []).append(arrival)
+        by_writer.setdefault(arrival.writer.id, []).append(arrival)
     for writer_id, some in by_writer.items():
         # Read under the lock, so that no row is judged by a contract that has just been replaced.
         _Batch(ledger, get_writer(db, writer_id)).accept(some)
@@ -65,7 +67,7 @@ class _Batch:
         self.look_up(key for request, events in keys for key in (request, *events) if key)
         for arrival, (request_key, event_keys) in zip(arrivals, keys, strict=True):
             try:
-                arrival.answer = self.take(arrival.submission, request_key, event_keys)
+                arrival.answer = self.take(arrival, request_key, event_keys)
             except DriftmendError as error:
                 arrival.answer = error
         db = self.ledger.db
@@ -113,11 +115,9 @@ class _Batch:
             for row in self.ledger.db.execute(_SEEN, chosen):
                 self.seen[row.digest] = (row.fingerprint, row.answer and load_json(row.answer))
 
-    def take(
-        self, submission: Submission, request_key: str | None, event_keys: list[str | None]
-    ) -> dict[str, Any]:
+    def take(self, arrival: Arrival, request_key: str | None, event_keys: list[str | None]) -> dict[str, Any]:
         """Whatever refuses a submission does so before anything of it is noted."""
-        writer = self.writer
+        writer, submission, outcomes = self.writer, arrival.submission, arrival.outcomes
         text = dump_json(submission.events)
         fingerprint = request_key and _fingerprint(submission)
         if request_key in self.seen:
@@ -134,8 +134,10 @@ class _Batch:
             for at, key in enumerate(event_keys)
             if key and (key in self.seen or fresh.setdefault(key, at) != at)
         )
-        # Conversations are derived here too, so that one past the limits is refused and never queued.
-        outcomes = derive(writer.contracts, writer.revision, submission)
+        if (arrival.writer.revision, arrival.writer.contracts) != (writer.revision, writer.contracts):
+            outcomes = derive(writer.contracts, writer.revision, submission)
+        elif submission.redelivered:
+            outcomes = [each for each in outcomes if event_of(each.place) not in submission.redelivered]
 
         submission.id, submission.received_at = self.ledger.next_id(), self.ledger.now
         submission.revision = writer.revision.number

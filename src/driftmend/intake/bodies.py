@@ -8,9 +8,11 @@ import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NoReturn
 from urllib.parse import parse_qsl, quote
 
+import msgspec
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
@@ -24,6 +26,7 @@ MAX_DEPTH = 32
 
 _FORM = b"application/x-www-form-urlencoded"
 _MULTIPART = b"multipart/form-data"
+_SPACE = b" \t\r\n"
 _GAP = re.compile(r"[ \t\r\n\ufeff]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -76,21 +79,37 @@ def _unpacked(data: bytes, encoding: str) -> bytes:
 
 def read_json(data: bytes) -> Body:
     """One object, an array of objects, or one object a line."""
-    names: set[str] = set()
+    events = _read_quickly(data)
+    if events is None:
+        events = _read_carefully(data)
+    if len(events) > MAX_EVENTS:
+        raise _too_many_events()
+    if set(map(type, events)) - {dict}:
+        number = next(number for number, event in enumerate(events, 1) if type(event) is not dict)
+        raise InvalidInput(f"Event {number} is not a JSON object.", "Send each event as {...}.")
+    flat = data.count(b"{") == len(events) and data.count(b"[") <= data.startswith(b"[")
+    return Body(events, _checked_names(events, flat))
 
-    def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        built = dict(pairs)
-        if len(built) != len(pairs):
-            _refuse_repeats(pairs, built)
-        if len(built) > MAX_FIELDS:
-            raise InvalidInput(f"An object has more than the limit of {MAX_FIELDS:,} fields.")
-        names.update(built)
-        return built
 
-    decoder = json.JSONDecoder(object_pairs_hook=build, parse_float=exact_number, parse_constant=_constant)
+def _read_quickly(data: bytes) -> list[Any] | None:
+    """This parser rounds long numbers and overlooks repeated names, so its result counts only if writing
+    it out again gives the same text. From most senders it does."""
+    try:
+        value = msgspec.json.decode(data)
+        same = msgspec.json.encode(value).translate(None, _SPACE) == data.translate(None, _SPACE)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+    return (value if isinstance(value, list) else [value]) if same else None
+
+
+def _read_carefully(data: bytes) -> list[Any]:
     try:
         text = data.decode(json.detect_encoding(data))
-        events = _documents(decoder, text)
+        events = _documents(text)
+        if _ESCAPED_SURROGATE.search(text):
+            # Half an emoji, as left by cutting a string in JavaScript, has no UTF-8 form.
+            mended = _SURROGATE.sub("\ufffd", json.dumps(events, ensure_ascii=False, default=str))
+            events = _DECODER.decode(mended) if "\ufffd" in mended else events
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise InvalidInput(f"Malformed JSON at {place}: {error.msg.removesuffix(' at')}.") from None
@@ -100,31 +119,20 @@ def read_json(data: bytes) -> Body:
         raise _too_deep() from None
     except (ValueError, ArithmeticError):
         raise InvalidInput("A number in the body has too many digits.") from None
-    _check_names(names)
-    # Nesting cannot pass the limit with fewer brackets than that, beyond each event's own.
-    if text.count("{") + text.count("[") - len(events) >= MAX_DEPTH:
-        _check_depth(events)
-    if _ESCAPED_SURROGATE.search(text):
-        # Half an emoji, as left by cutting a string in JavaScript, has no UTF-8 form.
-        mended = _SURROGATE.sub("\ufffd", json.dumps(events, ensure_ascii=False, default=str))
-        events = decoder.decode(mended) if "\ufffd" in mended else events
-    return Body(events, names)
+    return events
 
 
-def _documents(decoder: json.JSONDecoder, text: str) -> list[dict[str, Any]]:
+def _documents(text: str) -> list[Any]:
     events: list[Any] = []
     at = _skip(text, 0)
     if at == len(text):
         raise InvalidInput("The body is empty.", "Send a JSON object, an array of objects, or NDJSON.")
     while at < len(text):
-        value, at = decoder.raw_decode(text, at)
+        value, at = _DECODER.raw_decode(text, at)
         events += value if isinstance(value, list) else [value]
         if len(events) > MAX_EVENTS:
-            raise TooLarge(f"The batch has more than the limit of {MAX_EVENTS:,} events.", "Split it.")
+            raise _too_many_events()
         at = _skip(text, at)
-    for number, event in enumerate(events, 1):
-        if not isinstance(event, dict):
-            raise InvalidInput(f"Event {number} is not a JSON object.", "Send each event as {...}.")
     return events
 
 
@@ -133,30 +141,44 @@ def _skip(text: str, at: int) -> int:
     return gap.end() if gap else at
 
 
-def _refuse_repeats(pairs: list[tuple[str, Any]], built: dict[str, Any]) -> None:
-    for name, value in pairs:
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    built = dict(pairs)
+    for name, value in pairs if len(built) < len(pairs) else ():
         if built[name] != value:
             raise InvalidInput(f"An object gives {name[:60]!r} twice, with different values.")
+    return built
 
 
 def _constant(word: str) -> NoReturn:
     raise InvalidInput(f"Malformed JSON: {word} is not a JSON value.", "Send null or a string instead.")
 
 
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=exact_number, parse_constant=_constant)
+
+
 def _too_deep() -> InvalidInput:
     return InvalidInput(f"The body is nested more than the limit of {MAX_DEPTH} levels deep.")
 
 
-def _check_depth(level: list[Any]) -> None:
+def _too_many_events() -> TooLarge:
+    return TooLarge(f"The batch has more than the limit of {MAX_EVENTS:,} events.", "Split it.")
+
+
+def _checked_names(objects: list[dict[str, Any]], flat: bool) -> set[str]:
+    """Go through the events level by level."""
+    names: set[str] = set()
+    lists: list[list[Any]] = []
     for _ in range(MAX_DEPTH):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if type(outer) is dict else outer)
-            if type(inner) is dict or type(inner) is list
-        ]
-        if not level:
-            return
+        if max(map(len, objects), default=0) > MAX_FIELDS:
+            raise InvalidInput(f"An object has more than the limit of {MAX_FIELDS:,} fields.")
+        names.update(*objects)
+        parts = () if flat else chain(*map(dict.values, objects), *lists)
+        inner = [part for part in parts if type(part) is dict or type(part) is list]
+        if not inner:
+            _check_names(names)
+            return names
+        objects = [part for part in inner if type(part) is dict]
+        lists = [part for part in inner if type(part) is list]
     raise _too_deep()
 
 

@@ -1,9 +1,11 @@
 """From a submission to rows and faults. Pure, so that a dry run gives just what intake would."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from typing import Any
+
+import msgspec
 
 from driftmend.contracts.coercion import HandTyped, Reading, Ticked
 from driftmend.contracts.judging import Fault, Verdict, judge
@@ -17,8 +19,7 @@ from driftmend.intake.submissions import Submission
 MAX_ROWS = 200_000
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(msgspec.Struct, gc=False):
     """One row for one dataset. `values` are what the writer produced, under its own names."""
 
     dataset: str
@@ -55,11 +56,9 @@ def derive(
         found = _from_events(contracts, revision.writer, content, events)
     else:
         found = _from_page(contracts, revision, submission, events)
-    outcomes = []
-    for outcome in found:
-        outcomes.append(outcome)
-        if len(outcomes) > MAX_ROWS:
-            raise TooLarge(f"The submission makes more than the limit of {MAX_ROWS:,} rows.", "Split it.")
+    outcomes = list(islice(found, MAX_ROWS + 1))
+    if len(outcomes) > MAX_ROWS:
+        raise TooLarge(f"The submission makes more than the limit of {MAX_ROWS:,} rows.", "Split it.")
     return outcomes
 
 
@@ -148,7 +147,8 @@ def _from_events(
                 continue
             if items is None:
                 yield _map(write, contract, writer, reading, f"{index}:{write.slot}", event, event)
-            for number, item in enumerate(items or ()):
+                continue
+            for number, item in enumerate(items):
                 yield _map(
                     write, contract, writer, reading, f"{index}:{write.element_slot}:{number}", item, event
                 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
@@ -66,13 +67,22 @@ def insert_rows(
         return
     import psycopg
 
+    types = {column.name: _copied_as(column.type) for column in table.c}
     connection: Any = db.connection.driver_connection
     try:
         with connection.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+            copy.set_types([types[name] for name in columns or types])
             for row in rows:
                 copy.write_row(row)
     except psycopg.OperationalError as error:
         raise sa.exc.OperationalError(None, None, error) from error
+
+
+def _copied_as(kind: object) -> str:
+    """Saying so spares the driver from asking each value."""
+    if isinstance(kind, sa.Integer):
+        return "int8"
+    return "float8" if isinstance(kind, sa.Double) else "bool" if isinstance(kind, sa.Boolean) else "text"
 
 
 def _insert_into_sqlite(db: sa.Connection, target: str, width: int, rows: Sequence[Sequence[Any]]) -> None:
@@ -82,5 +92,5 @@ def _insert_into_sqlite(db: sa.Connection, target: str, width: int, rows: Sequen
     step = max(1, min(200, 30_000 // width))
     for start in range(0, len(rows), step):
         some = rows[start : start + step]
-        values = tuple([value for row in some for value in row])
+        values = tuple(chain.from_iterable(some))
         db.exec_driver_sql(f"INSERT INTO {target} VALUES {','.join([marks] * len(some))}", values)

@@ -12,6 +12,7 @@ from driftmend.access.tokens import Unauthenticated, authenticate
 from driftmend.errors import DriftmendError, Forbidden, InvalidInput, NotFound
 from driftmend.intake.accepting import Arrival, accept
 from driftmend.intake.bodies import Body, TooLarge, read_body
+from driftmend.intake.deriving import derive
 from driftmend.intake.events.signatures import delivery_id, is_signed, signature_problem
 from driftmend.intake.pages.posts import submission_from
 from driftmend.intake.pages.serving import no_such_page
@@ -42,21 +43,19 @@ class Post:
 
 
 class Reception:
-    """For one thread at a time. Nothing outlives a call, so a revoked token stops at once."""
+    """For one thread at a time."""
 
     def __init__(self, state: State, own_origin: str | None = None) -> None:
         self._state, self._own_origin = state, own_origin
         self._rates = Rates()
-        self._writers: dict[tuple[str, str], Writer | None] = {}
-        self._actors: dict[str, Actor] = {}
 
     def receive(self, posts: Sequence[Post]) -> None:
-        self._writers, self._actors = {}, {}
         admitted = []
         with self._state.read() as db:
+            door = _Door(self._state, db, self._rates, self._own_origin)
             for post in posts:
                 try:
-                    admitted.append((post, self._admit(db, post)))
+                    admitted.append((post, door.admit(post)))
                 except sa.exc.DBAPIError:
                     raise
                 except Exception as error:
@@ -79,16 +78,25 @@ class Reception:
         for post, arrival in admitted:
             post.answer = arrival.answer
 
-    def _admit(self, db: sa.Connection, post: Post) -> Arrival:
+
+class _Door:
+    """It remembers writers and tokens for one group of posts only, so a revoked token stops at once."""
+
+    def __init__(self, state: State, db: sa.Connection, rates: Rates, own_origin: str | None) -> None:
+        self._state, self._db, self._rates, self._own_origin = state, db, rates, own_origin
+        self._writers: dict[tuple[str, str], Writer | None] = {}
+        self._actors: dict[str, Actor] = {}
+
+    def admit(self, post: Post) -> Arrival:
         address = (post.workspace, post.name)
         if address not in self._writers:
-            self._writers[address] = look_up(db, *address)
+            self._writers[address] = look_up(self._db, *address)
         writer = self._writers[address]
         if writer and (writer.family != post.family or writer.is_retired):
             writer = None
         key = post.headers.get("idempotency-key")
         if post.family == "page":
-            post.writer = writer = self._authorize_page(db, post, writer)
+            post.writer = writer = self._authorize_page(post, writer)
             submission = _page_submission(post, writer)
         else:
             post.writer = writer = self._authorize_events(post, writer)
@@ -98,7 +106,8 @@ class Reception:
             raise InvalidInput(f"Idempotency-Key is longer than the limit of {MAX_KEY_LENGTH} characters.")
         if (post.headers.get("driftmend-test") or post.query.get("test", "0")).lower() not in ("0", "false"):
             submission.mode = "test"
-        return Arrival(writer.id, submission, key)
+        # Judging now keeps the transaction short. A conversation past the limits is refused here too.
+        return Arrival(writer, submission, derive(writer.contracts, writer.revision, submission), key)
 
     def _bearer(self, post: Post) -> Actor | None:
         header = post.headers.get("authorization", "")
@@ -109,7 +118,7 @@ class Reception:
             self._actors[header] = authenticate(self._state, token.strip())
         return self._actors[header]
 
-    def _authorize_page(self, db: sa.Connection, post: Post, page: Writer | None) -> Writer:
+    def _authorize_page(self, post: Post, page: Writer | None) -> Writer:
         """A cookie never counts here: any site, and any hosted page, can make a browser send one."""
         if page is None:
             raise no_such_page()
@@ -121,7 +130,7 @@ class Reception:
                 self._rates.spend(page.id, post.visitor, per_minute, clock.now())
             return page
         if not actor and (ticket := post.query.get("ticket")):
-            actor = ticket_holder(self._state, db, page, ticket)
+            actor = ticket_holder(self._state, self._db, page, ticket)
         if actor is None:
             raise Unauthenticated(
                 "This page is private.", "Post from the page itself, or send a bearer token."

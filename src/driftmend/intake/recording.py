@@ -68,8 +68,17 @@ class Recorder:
             if not counted or fault[:2] not in counted:
                 self.add_fault(run, fault, held=verdict.held)
         if not verdict.held:
-            origin = (self.writer.name, submission.received_at, submission.id, outcome.place)
-            run.rows.append(NewRow(row_id, verdict.row, verdict.kept, *origin))
+            run.rows.append(
+                NewRow(
+                    row_id,
+                    verdict.row,
+                    verdict.kept,
+                    self.writer.name,
+                    submission.received_at,
+                    submission.id,
+                    outcome.place,
+                )
+            )
             return
         run.held += 1
         if run.mode != "test":
@@ -112,16 +121,15 @@ class Recorder:
         self.ledger.save()
 
     def _execution(self, run: Run) -> tuple[Any, ...]:
-        filled: dict[str, Any] = {}
-        clean = 0
-        for row in run.rows:
-            if not row.late:
-                run.written += 1
-                clean += not row.kept or all(value == [] for value in row.kept.values())
-                filled |= row.values
+        written = [row for row in run.rows if not row.late]
+        run.written = len(written)
+        clean = run.written - len(
+            [row for row in written if row.kept and any(v != [] for v in row.kept.values())]
+        )
+        filled = sorted(set().union(*[row.values for row in written]))
         dataset_id, version = (run.dataset.id, run.dataset.version) if run.dataset else (None, None)
         return (
             *(run.id, self.writer.id, dataset_id, run.submission.id, self.writer.revision.number, version),
             *(run.mode, self._now, run.blocked, run.written, run.held, clean),
-            *(dump_json(list(filled)), dump_json(list(run.faults))),
+            *(dump_json(filled), dump_json(list(run.faults))),
         )

@@ -1,5 +1,6 @@
 """Listening for HTTP."""
 
+import gc
 import ipaddress
 import logging
 import socket
@@ -47,4 +48,7 @@ def serve_http(app: FastAPI, listener: socket.socket, trusted_proxies: list[str]
         timeout_graceful_shutdown=10,
     )
     log.info("listening", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
+    # A batch of events is many young objects, and collecting would walk every module again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
     uvicorn.Server(config).run([listener])

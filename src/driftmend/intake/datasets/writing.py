@@ -1,10 +1,10 @@
 """Writing judged rows to a dataset's table. With a key, a late row never overwrites a newer one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from driftmend.contracts.jsontext import dump_json
@@ -15,8 +15,7 @@ from driftmend.intake.ledger import insert_rows, stored_instant
 _KEYS_A_QUERY = 500
 
 
-@dataclass(slots=True)
-class NewRow:
+class NewRow(msgspec.Struct, gc=False):
     id: int
     values: dict[str, Any]
     kept: dict[str, Any]
@@ -76,21 +75,22 @@ def _stored_ages(
 
 def _insert(db: sa.Connection, dataset: Dataset, rows: Sequence[NewRow]) -> None:
     layout = dataset.layout
-    fields = list(dataset.contract.fields)
-    conversions = [(at, convert) for at, name in enumerate(fields) if (convert := layout.to_driver(name))]
     instants = {moment: stored_instant(db, moment) for moment in {row.received_at for row in rows}}
-    lines = []
-    for row in rows:
-        kept = dump_json(row.kept) if row.kept else None
-        line = [*map(row.values.get, fields), row.id, kept, row.writer, instants[row.received_at]]
-        line += (row.submission_id, row.place)
-        for at, convert in conversions:
-            if line[at] is not None:
-                line[at] = convert(line[at])
-        lines.append(line)
-    names = [layout.columns[name].name for name in fields]
-    names += ("_row_id", "_kept", "_writer", "_received_at", "_submission_id", "_place")
-    insert_rows(db, layout.table, lines, names)
+    columns: dict[str, list[Any]] = {
+        "_row_id": [row.id for row in rows],
+        "_writer": [row.writer for row in rows],
+        "_received_at": [instants[row.received_at] for row in rows],
+        "_submission_id": [row.submission_id for row in rows],
+        "_place": [row.place for row in rows],
+    }
+    if any(row.kept for row in rows):
+        columns["_kept"] = [dump_json(row.kept) if row.kept else None for row in rows]
+    for name in dataset.contract.fields:
+        values = [row.values.get(name) for row in rows]
+        if convert := layout.to_driver(name):
+            values = [None if value is None else convert(value) for value in values]
+        columns[layout.columns[name].name] = values
+    insert_rows(db, layout.table, list(zip(*columns.values(), strict=True)), list(columns))
 
 
 def _replace(db: sa.Connection, dataset: Dataset, rows: list[tuple[int, NewRow]]) -> None:

@@ -108,7 +108,9 @@ def _read_write(entry: Any, where: str) -> Write:
             if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH or "\0" in name:
                 raise InvalidInput(f"{where}: {name!r:.60} cannot name a field.", "Put the name in quotes.")
         fields = {name: Path(path, f"{where}, field {name}") for name, path in fields.items()}
-    return Write(dataset, _optional_path(entry, "when", where), _optional_path(entry, "each", where), fields)
+    if when := _optional_path(entry, "when", where):
+        when.check_as_filter(f"{where}: when")
+    return Write(dataset, when, _optional_path(entry, "each", where), fields)
 
 
 def _with_slots(writes: list[Write]) -> Iterator[Write]:

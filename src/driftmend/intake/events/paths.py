@@ -80,6 +80,19 @@ class Path:
             item = item.get(step) if type(item) is dict else None
         return item
 
+    def check_as_filter(self, where: str) -> None:
+        """In `type == "order"` JMESPath compares two fields, and so would pass every event by in silence."""
+        for node in _nodes(self._compiled.parsed):
+            if node["type"] == "comparator" and node["value"] in ("eq", "ne"):
+                other = node["children"][1]
+                if other["type"] == "field" and not any(each["type"] == "literal" for each in _nodes(node)):
+                    name = other["value"]
+                    raise InvalidInput(
+                        f"{where} compares with a field named {name!r}, not with a value.",
+                        f"Put text in single quotes ('{name}') and true or null in backticks."
+                        f" For the field, write @.{name}.",
+                    )
+
     def holds(self, event: dict[str, Any]) -> bool:
         found = self.find(event, event)
         return not (found is None or found is False or found in ("", [], {}))

@@ -67,7 +67,9 @@ def _check_form(
             said.add(fault[:2])
             yield fault, control.line
     if revision.page.builds_payloads:
-        filled |= {each.name for name in revision.page.literals if (each := contract.resolve(name, writer))}
+        filled |= {
+            each.name for name in revision.page.object_keys if (each := contract.resolve(name, writer))
+        }
     line = form.start.line if form.start else None
     for name in contract.required:
         if name in revision.secret_names or is_secret_name(name):

@@ -22,7 +22,11 @@ _CONTROLS = "input, select, textarea, button"
 _BUTTONS = ("submit", "button", "reset", "image")
 _SECRET_AUTOCOMPLETE = re.compile(r"password|one-time-code|cc-(number|csc|exp)")
 _STRING = re.compile(r"""(["'`])((?:(?!\1)[^\\\n]){1,256})\1""")
-_OBJECT_KEY = re.compile(r"[{,]\s*([^\W\d][\w$]{0,255})(?=\s*[:,}])|\.([^\W\d][\w$]{0,255})\s*=(?!=)")
+_OBJECT_KEY = re.compile(
+    r"""[{,]\s*+([^\W\d][\w$]{0,255})(?=\s*+[:,}]) | [{,]\s*+["']([^"'\n]{1,256})["']\s*+:
+    | \.([^\W\d][\w$]{0,255})\s*+=(?!=) | \[["']([^"'\n]{1,256})["']\]\s*+=(?!=)""",
+    re.VERBOSE,
+)
 _SENDING = re.compile(r"\b(?:insertRows|submitEvent)\s*\(")
 _LABEL_LENGTH = 200
 
@@ -119,11 +123,13 @@ class Page:
     @cached_property
     def literals(self) -> frozenset[str]:
         """The strings, object keys and assigned properties of the page's scripts."""
-        found: set[str] = set()
-        for script in self.scripts:
-            found.update(text for _, text in _STRING.findall(script))
-            found.update(key or assigned for key, assigned in _OBJECT_KEY.findall(script))
-        return frozenset(found)
+        return self.object_keys | {text for script in self.scripts for _, text in _STRING.findall(script)}
+
+    @cached_property
+    def object_keys(self) -> frozenset[str]:
+        """The names that the scripts could give the fields of a payload."""
+        found = (match for script in self.scripts for match in _OBJECT_KEY.findall(script))
+        return frozenset("".join(groups) for groups in found)
 
     @cached_property
     def builds_payloads(self) -> bool:

@@ -10,6 +10,7 @@ from driftmend.intake.reception import Post, Reception
 MAX_WAITING_BYTES = 20 * MAX_BODY_BYTES
 _GROUP_BYTES = 1_000_000
 _GROUP_POSTS = 1000
+_TURNS = 8
 
 
 class Commits:
@@ -34,9 +35,22 @@ class Commits:
     async def _work(self) -> None:
         try:
             while self._waiting:
+                await self._let_arrivals_in()
                 await self._commit(self._next_group())
         finally:
             self._working = None
+
+    async def _let_arrivals_in(self) -> None:
+        """Send the answers and read the requests that are ready, waiting for none.
+
+        The two threads share the interpreter lock, so working at once slows both and halves the groups.
+        """
+        for _ in range(_TURNS):
+            before = len(self._waiting)
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+            if len(self._waiting) == before or self._bytes >= _GROUP_BYTES:
+                return
 
     def _next_group(self) -> list[tuple[Post, asyncio.Future[None]]]:
         count = size = 0

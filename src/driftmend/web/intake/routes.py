@@ -1,22 +1,15 @@
-"""/p/ for pages and /e/ for event pipelines."""
+"""Serving hosted pages. What they post is taken by `posting`."""
 
-from urllib.parse import parse_qsl
-
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from driftmend.access.actors import Actor
 from driftmend.errors import DriftmendError
-from driftmend.intake.bodies import MAX_BODY_BYTES, too_large
 from driftmend.intake.pages.serving import script, serve_page
-from driftmend.intake.publishing import origin_of
-from driftmend.intake.reception import Post, Reception
-from driftmend.intake.writers import Family
 from driftmend.web.api.routing import caller
 from driftmend.web.intake import answers
-from driftmend.web.intake.commits import Commits
 
 router = APIRouter()
 
@@ -67,61 +60,6 @@ async def preflight(_: Request) -> Response:
     return Response(status_code=204, headers=_PREFLIGHT)
 
 
-async def post_to_page(request: Request) -> Response:
-    return await _receive(request, "page")
-
-
-async def post_events(request: Request) -> Response:
-    return await _receive(request, "event-pipeline")
-
-
-async def _receive(request: Request, family: Family) -> Response:
-    scope = request.scope
-    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-    query = dict(parse_qsl(scope["query_string"].decode("latin-1"))) if scope["query_string"] else {}
-    address, visitor = scope["path_params"], (scope.get("client") or [""])[0]
-    try:
-        body = await _read(request, headers)
-        post = Post(family, address["workspace"], address["name"], headers, body, query, visitor)
-        await _commits(scope["app"]).receive(post)
-    except DriftmendError as error:
-        return await answers.refused(request, error)
-    except ClientDisconnect:
-        return Response(status_code=400)
-    if isinstance(post.answer, DriftmendError):
-        return await answers.refused(request, post.answer)
-    if isinstance(post.answer, Exception):
-        raise post.answer
-    assert post.answer and post.writer
-    return answers.accepted(post.answer, post.writer, headers)
-
-
-async def _read(request: Request, headers: dict[str, str]) -> bytes:
-    if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large()
-    chunks, size = [], 0
-    while True:
-        message = await request.receive()
-        if message["type"] != "http.request":
-            raise ClientDisconnect
-        chunks.append(chunk := message.get("body", b""))
-        if (size := size + len(chunk)) > MAX_BODY_BYTES:
-            raise too_large()
-        if not message.get("more_body"):
-            return b"".join(chunks)
-
-
-def _commits(app: FastAPI) -> Commits:
-    if not hasattr(app.state, "commits"):
-        own_origin = app.state.public_url and origin_of(app.state.public_url)
-        app.state.commits = Commits(Reception(app.state.database, own_origin))
-    commits: Commits = app.state.commits
-    return commits
-
-
-# Plain routes: FastAPI's parameter handling would cost more than storing the event.
-router.add_route("/e/{workspace}/{name}", post_events, ["POST"])
-router.add_route("/p/{workspace}/{name}", post_to_page, ["POST"])
 router.add_route("/p/{workspace}/{name}", open_page, ["GET"])
 router.add_route("/p/{workspace}/{name}", preflight, ["OPTIONS"])
 router.add_route("/p/{workspace}/{name}/driftmend.js", page_script, ["GET"])

@@ -1,0 +1,75 @@
+"""POST /p/{workspace}/{page} and /e/{workspace}/{pipeline}."""
+
+import re
+from types import SimpleNamespace
+from urllib.parse import parse_qsl, urlsplit
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from driftmend.errors import DriftmendError
+from driftmend.intake.bodies import MAX_BODY_BYTES, too_large
+from driftmend.intake.publishing import origin_of
+from driftmend.intake.reception import Post, Reception
+from driftmend.intake.writers import Family
+from driftmend.state import State
+from driftmend.web.intake import answers
+from driftmend.web.intake.commits import Commits
+
+# What the request metrics call these.
+_ROUTES = {"p": SimpleNamespace(name="post_to_page"), "e": SimpleNamespace(name="post_events")}
+
+
+class Posting:
+    """A middleware and not a route, since FastAPI's routing costs more than storing an event does."""
+
+    def __init__(self, app: ASGIApp, state: State, public_url: str | None) -> None:
+        self._app = app
+        self._commits = Commits(Reception(state, public_url and origin_of(public_url)))
+        # A proxy may or may not strip the public URL's path.
+        prefix = re.escape(urlsplit(public_url or "").path)
+        self._address = re.compile(rf"(?:{prefix})?/([pe])/([^/]+)/([^/]+)/?").fullmatch
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not (scope.get("method") == "POST" and (address := self._address(scope["path"]))):
+            return await self._app(scope, receive, send)
+        letter, workspace, name = address.groups()
+        scope["route"] = _ROUTES[letter]
+        try:
+            response = await self._answer(
+                scope, receive, "page" if letter == "p" else "event-pipeline", workspace, name
+            )
+        except DriftmendError as error:
+            response = await answers.refused(Request(scope), error)
+        except ClientDisconnect:
+            response = Response(status_code=400)
+        return await response(scope, receive, send)
+
+    async def _answer(
+        self, scope: Scope, receive: Receive, family: Family, workspace: str, name: str
+    ) -> Response:
+        headers = {header.decode("latin-1"): value.decode("latin-1") for header, value in scope["headers"]}
+        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            raise too_large()
+        query = dict(parse_qsl(scope["query_string"].decode("latin-1"))) if scope["query_string"] else {}
+        visitor = (scope.get("client") or [""])[0]
+        post = Post(family, workspace, name, headers, await _read(receive), query, visitor)
+        await self._commits.receive(post)
+        if isinstance(post.answer, Exception):
+            raise post.answer
+        assert post.answer and post.writer
+        return answers.accepted(post.answer, post.writer, headers)
+
+
+async def _read(receive: Receive) -> bytes:
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise ClientDisconnect
+        chunks.append(chunk := message.get("body", b""))
+        if (size := size + len(chunk)) > MAX_BODY_BYTES:
+            raise too_large()
+        if not message.get("more_body"):
+            return b"".join(chunks)

@@ -1,0 +1,130 @@
+import gzip
+import json
+from decimal import Decimal
+
+import httpx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftmend.errors import InvalidInput
+from driftmend.intake.bodies import MAX_DEPTH, TooLarge, read_body
+from driftmend.intake.secrecy import is_secret_name
+
+FORM = "application/x-www-form-urlencoded"
+EVENTS = [{"a": "é", "n": 1.5}, {"a": "b", "n": [{"deep": 2}]}]
+LINES = "\n".join(json.dumps(each, ensure_ascii=False) for each in EVENTS)
+
+
+@pytest.mark.parametrize(
+    "content_type", ["application/json; charset=utf-8", "application/x-ndjson", FORM, ""]
+)
+@pytest.mark.parametrize(
+    "data",
+    [
+        json.dumps(EVENTS, ensure_ascii=False).encode(),
+        json.dumps(EVENTS, indent=2).encode("utf-8-sig"),
+        LINES.encode(),
+        LINES.replace("\n", "\r\n\r\n").encode("utf-16"),
+    ],
+)
+def test_a_batch_reads_the_same_however_it_was_saved_or_labelled(data, content_type):
+    body = read_body(data, content_type)
+    assert (body.events, body.names) == (EVENTS, {"a", "n", "deep"})
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text("a {[", max_size=2), inner, max_size=3)
+    ),
+    max_leaves=8,
+)
+
+
+@given(st.lists(st.dictionaries(st.text("ab", max_size=2), JSON, max_size=3), max_size=3), st.booleans())
+def test_json_reads_back_as_written_with_every_name_found(events, escaped):
+    text, names = json.dumps(events, ensure_ascii=escaped), set()
+    json.loads(text, object_hook=names.update)
+    body = read_body(text.encode(), "application/json")
+    assert (body.events, body.names) == (events, names)
+
+
+def test_no_digit_is_lost_and_half_an_emoji_is_no_reason_to_refuse():
+    (event,) = read_body(b'{"n": 0.12345678901234567891, "i": 123456789012345678901}', "").events
+    assert event == {"n": Decimal("0.12345678901234567891"), "i": 123456789012345678901}
+    assert read_body(rb'{"s": "\ud83d\ude00 \ud83d"}', "").events == [{"s": "😀 \ufffd"}]
+
+
+def nested(depth):
+    return b'{"a":' * depth + b"1" + b"}" * depth
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b'{"a": 1}\n{"a": }', "line 2, column 7"),
+        (b'{"a": 1,}', "line 1, column 9"),
+        (b'{"a": "x', "line 1, column 7"),
+        (b'{"a": 1, "a": 2}', "'a' twice"),
+        (b'{"a": NaN}', "NaN is not a JSON value"),
+        (b'{"a": "\xe9"}', "not UTF-8 at byte 7"),
+        (b'[{"a": 1}, 2]', "Event 2 is not a JSON object"),
+        (b" ", "empty"),
+        (b'{"a": ' + b"1" * 5000 + b"}", "too many digits"),
+        (nested(MAX_DEPTH + 1), "nested more than"),
+        (b"[" * 1_000_000, "nested more than"),
+        (json.dumps({"a": dict.fromkeys(range(1001))}).encode(), "limit of 1,000 fields"),
+        (json.dumps({"x" * 257: 1}).encode(), "limit of 256 characters"),
+        (rb'{"a\u0000": 1}', "NUL"),
+        (b"{}" * 50_001, "limit of 50,000 events"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_json_is_refused_with_the_cause(data, message):
+    with pytest.raises(InvalidInput, match=message):
+        read_body(data, "application/json")
+
+
+def test_the_deepest_allowed_body_is_read():
+    assert read_body(nested(MAX_DEPTH), "").names == {"a"}
+
+
+def test_gzip_is_read_up_to_the_same_limit():
+    assert read_body(gzip.compress(LINES.encode()), "", "gzip").events == EVENTS
+    with pytest.raises(TooLarge):
+        read_body(gzip.compress(b" " * 11_000_000), "", "gzip")
+
+
+def test_forms_are_read_with_repeats_blanks_and_files():
+    assert read_body(b"a=1&a=%C3%A9+x&b=", FORM).events == [{"a": ["1", "é x"], "b": ""}]
+    assert read_body(b"a=%E9", f"{FORM}; charset=ISO-8859-1").events == [{"a": "é"}]
+    request = httpx.Request(
+        "POST", "/", data={"a": ["1", "é"]}, files={"cv": ("my cv.txt", b"hi", "text/plain")}
+    )
+    data, content_type = request.read(), request.headers["content-type"]
+    assert read_body(data, content_type).events == [
+        {"a": ["1", "é"], "cv": "data:text/plain;name=my%20cv.txt;base64,aGk="}
+    ]
+    for bad, label, message in [
+        (data[:-20], content_type, "ends before its last boundary"),
+        (data, "multipart/form-data", "boundary"),
+        (b"a=%E9", FORM, "not in utf-8"),
+        (b"a=1&" * 1001, FORM, "limit of 1,000 fields"),
+    ]:
+        with pytest.raises(InvalidInput, match=message):
+            read_body(bad, label)
+
+
+def test_secret_names_are_told_from_look_alikes():
+    secret = (
+        "password user[password_confirmation] confirmPassword pwd txtPass_word pass2 _csrf_token _token cvv"
+    )
+    secret += " authenticity_token __RequestVerificationToken h-captcha-response cf-turnstile-response"
+    secret += " cardNumber payment[card_number] cc-number credit_card"
+    plain = (
+        "passport passenger compass boarding_pass password_reset_at loyalty_card_number card token_count cc"
+    )
+    plain += " account_number captcha_score"
+    assert [name for name in secret.split() if not is_secret_name(name)] == []
+    assert [name for name in plain.split() if is_secret_name(name)] == []
