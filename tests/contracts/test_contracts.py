@@ -72,11 +72,12 @@ def test_a_contract_reads_the_same_as_windows_saves_it(load, encoding):
     [
         ("", "must be a JSON Schema object"),
         ("email: string", "declares no fields"),
-        ("properties: {a: {type: text}}", "properties.a.type.*The types are"),
+        ("properties: {a: {type: text}}", "properties.a.type: 'text'.*The types are"),
         ("properties: {a: {type: string, required: true}}", "List required fields at the top"),
         ("properties: {a: {}}\nrequierd: [a]", "Did you mean 'required'"),
         ("properties: {a: {maxlength: 3}}", "Did you mean 'maxLength'"),
         ("properties: {a: {format: datetime}}", "Did you mean 'date-time'"),
+        ("properties: {a: {format: ' ｅｍａｉｌ '}}", "Did you mean 'email'"),
         ("properties: {a: {}}\nrequired: [b]", "requires 'b' but does not declare"),
         ("properties: {a: {}, a: {}}", "given twice"),
         ("properties: {'a ': {}}", "cannot name a field"),

@@ -235,5 +235,5 @@ def test_a_dataset_is_deleted_only_once_nothing_writes_to_it(any_site):
     with pytest.raises(NotFound):
         any_site.submit("p", b="1")
     any_site.do(operations.delete_dataset, "d")
-    assert any_site.warnings() == []
+    assert any_site.warnings() == any_site.submissions("p") == []
     assert any_site.dataset("d", c="integer")["held"] == 0

@@ -160,7 +160,7 @@ def test_a_conversation_is_queued_and_then_captured_once(any_site):
     any_site.pipeline("chat", CHAT, kind="conversations")
     conversations = [
         {"id": 1, "messages": talk("a@example.com, card 4111111111111111")},
-        {"id": 2, "messages": talk("Hi")},
+        {"id": 2, "messages": talk("4111111111111111")},
     ]
     assert [any_site.send("chat", conversations)["queued"] for _ in range(2)] == [2, 0]
     assert (queued(any_site), any_site.rows("leads")) == (2, [])

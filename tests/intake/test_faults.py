@@ -48,6 +48,18 @@ def test_secrets_are_dropped_from_events_at_any_depth(site):
     assert site.submissions("hook")[0]["events"] == [{"id": 1, "user": [kept]}]
 
 
+def test_a_name_that_only_may_be_a_secret_is_stored_once_it_is_declared(site):
+    site.dataset("d", card_number="string", password="string", lap="string")
+    site.pipeline("hook", {"dataset": "d", "fields": {"card_number": "card_number", "lap": "race.pass"}})
+    card = "4242424242424242"
+    site.send("hook", {"card_number": "A-17", "race": {"pass": "second", "pwd": "x"}, "password": "x"})
+    site.send("hook", {"card_number": card, "card": {"number": int(card)}, "pull": {"number": 7}})
+    assert [each["events"] for each in site.submissions("hook")] == [
+        [{"card_number": "A-17", "race": {"pass": "second"}}],
+        [{"card": {}, "pull": {"number": 7}}],
+    ]
+
+
 def test_an_unknown_field_is_kept_beside_its_written_row_and_warns(any_site):
     leads(any_site)
     answer = any_site.submit("signup", email="a@example.com", company="Acme")

@@ -149,7 +149,10 @@ def test_bodies_past_the_limits_are_refused_and_nothing_is_stored(site, web, bea
     assert post(b" " * 10_000_001) == post(iter([b" " * 6_000_000] * 2)) == too_large
     assert post(b'{"email":\n oops}') == (400, "Malformed JSON at line 2, column 2: Expecting value.")
     assert web.post("/p/default/open", json=[{}] * 1001).status_code == 413
+    for files in (None, {"f": b"x"}):
+        assert web.post("/p/default/open", data={"email": "x" * 2_000_001}, files=files).status_code == 413
     assert site.submissions("hook") == site.submissions("open") == []
+    assert web.post("/p/default/open", files={"f": b"x" * 3_000_000}).status_code == 202
 
 
 def test_each_visitor_has_a_rate_of_their_own(site, monkeypatch, travel):
@@ -226,6 +229,11 @@ def test_the_api_manages_datasets_and_writers(site, web):
     assert call("PUT", "/datasets/d/contract", contract={"properties": {"k": {}}})["version"] == 2
     assert [each["written"] for each in call("GET", "/event-pipelines/e/executions")["items"]] == [1, 1]
     assert [each["name"] for each in call("GET", "/pages")["items"]] == ["open", "staff", "p"]
+
+
+def test_metrics_count_held_rows(site, web, bearer):
+    site.send("hook", [{}, {}])
+    assert 'driftmend_held_rows{dataset="leads"} 2.0' in web.get("/metrics", headers=bearer).text
 
 
 def test_nothing_crosses_workspaces(site, web):

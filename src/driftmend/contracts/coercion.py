@@ -1,5 +1,6 @@
 """Turning what a browser, a person or a program sent into a field's type, without guessing."""
 
+import math
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, tzinfo
@@ -35,6 +36,7 @@ class Reading(msgspec.Struct, frozen=True):
 _SPACES = (
     "".join(chr(code) for code in range(0x3001) if chr(code).isspace()) + "\u200b\u200e\u200f\u2060\ufeff"
 )
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _BOOLEANS = {
     **dict.fromkeys(("true", "on", "yes", "y", "1", "checked"), True),
     **dict.fromkeys(("false", "off", "no", "n", "0"), False),
@@ -81,8 +83,8 @@ def _from_text(field: Field, value: str, reading: Reading) -> Any:
     text = value.strip(_SPACES)
     if not text:
         return None
-    if "\0" in text:
-        raise Unreadable("contains a NUL character, which a text column cannot hold")
+    if _UNSTORABLE.search(text):
+        raise Unreadable("contains a NUL or a broken character, which a text column cannot hold")
     if field.kind in ("string", "json", "object"):
         if reading.form:
             return _listed_spelling(field, text.replace("\r\n", "\n"))
@@ -171,9 +173,9 @@ def _whole(number: int | float | Decimal) -> int:
 
 
 def _double(number: int | float | Decimal) -> float:
-    if isinstance(number, float):
+    if isinstance(number, float) and math.isfinite(number):
         return number
-    if isinstance(number, Decimal) or abs(number) > 1e308 or float(number) != number:
+    if not isinstance(number, int) or abs(number) > 1e308 or float(number) != number:
         raise Unreadable("has more digits than a number column holds")
     return float(number)
 

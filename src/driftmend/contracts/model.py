@@ -2,6 +2,7 @@
 
 import copy
 import difflib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import time
@@ -155,10 +156,11 @@ def _compile(schema: dict[str, Any]) -> jsonschema_rs.Validator:
         hint = None
         if path.endswith(".required"):
             hint = "List required fields at the top of the contract, as in `required: [email]`."
-        elif path.endswith(".type"):
+        elif error.instance_path[-1:] == ["type"]:
             hint = "The types are string, integer, number, boolean, array and object."
         place = f" at {path}" if path else ""
-        raise _refuse(f"The contract is not valid JSON Schema{place}: {error.message}", hint) from None
+        reason = error.message.replace("the value", repr(error.instance)[:80], 1)
+        raise _refuse(f"The contract is not valid JSON Schema{place}: {reason}", hint) from None
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise _refuse(f"The contract is not valid JSON Schema: {error}") from None
 
@@ -186,7 +188,11 @@ def check_spelling(words: Iterable[str], known: tuple[str, ...], where: str) -> 
     """JSON Schema ignores what it does not know, so a typing slip would switch a check off in silence."""
     lowered = {each.lower(): each for each in known}
     for word in words:
-        if word not in known and (near := difflib.get_close_matches(word.lower(), lowered, 1, 0.85)):
+        plain = unicodedata.normalize("NFKC", word).strip().lower()
+        # Generators write formats such as uuid4 on purpose.
+        if word in known or plain[-1:].isdigit():
+            continue
+        if near := difflib.get_close_matches(plain, lowered, 1, 0.85):
             meant = lowered[near[0]]
             if word.startswith("x-") == meant.startswith("x-"):
                 raise _refuse(f"{where} {word!r}, which checks nothing.", f"Did you mean {meant!r}?")

@@ -45,20 +45,25 @@ class Body:
     form: bool = False
 
 
-def too_large() -> TooLarge:
-    return TooLarge(f"The body is larger than the limit of {MAX_BODY_BYTES:,} bytes.", "Send less at once.")
+def too_large(limit: int = MAX_BODY_BYTES) -> TooLarge:
+    return TooLarge(f"The body is larger than the limit of {limit:,} bytes.", "Send less at once.")
 
 
-def read_body(data: bytes, content_type: str, content_encoding: str = "") -> Body:
+def read_body(
+    data: bytes, content_type: str, content_encoding: str = "", text_limit: int = MAX_BODY_BYTES
+) -> Body:
+    """`text_limit` is for all of the body but its uploaded files."""
     if content_encoding not in ("", "identity"):
         data = _unpacked(data, content_encoding)
-    if content_type == "application/json":
+    if content_type == "application/json" and len(data) <= text_limit:
         return read_json(data)
     media, options = parse_options_header(content_type)
     media = media.lower()
     charset = options.get(b"charset", b"utf-8").decode("latin-1")
     if media == _MULTIPART:
-        return _form(_multipart_pairs(data, options.get(b"boundary"), charset))
+        return _form(_multipart_pairs(data, options.get(b"boundary"), charset, text_limit))
+    if len(data) > text_limit:
+        raise too_large(text_limit)
     # curl labels whatever it is given as a form, and no encoded form starts with a bracket.
     if media == _FORM and not re.match(rb"(\xef\xbb\xbf)?\s*[{\[]|\xff\xfe|\xfe\xff", data):
         return _form(_encoded_pairs(data, charset))
@@ -220,9 +225,12 @@ def _encoded_pairs(data: bytes, charset: str) -> list[tuple[str, str]]:
         raise _too_many_fields() from None
 
 
-def _multipart_pairs(data: bytes, boundary: bytes | None, charset: str) -> list[tuple[str, str]]:
+def _multipart_pairs(
+    data: bytes, boundary: bytes | None, charset: str, text_limit: int
+) -> list[tuple[str, str]]:
     pairs: list[tuple[str, str]] = []
     ended: list[bool] = []
+    text_bytes = 0
 
     def add(name: bytes | None, value: str) -> None:
         if len(pairs) == MAX_FIELDS:
@@ -230,6 +238,9 @@ def _multipart_pairs(data: bytes, boundary: bytes | None, charset: str) -> list[
         pairs.append(((name or b"").decode(charset), value))
 
     def on_field(field: Field) -> None:
+        nonlocal text_bytes
+        if (text_bytes := text_bytes + len(field.value or b"")) > text_limit:
+            raise too_large(text_limit)
         add(field.field_name, (field.value or b"").decode(charset))
 
     def on_file(file: File) -> None:

@@ -1,6 +1,6 @@
 """Erasing rows and held rows, together with the submitted events that they came from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,6 +15,7 @@ from driftmend.intake.datasets.rows import conditions, typed_values
 from driftmend.intake.datasets.versions import in_chunks, review_gaps
 from driftmend.intake.deriving import derive, event_of, judge_values
 from driftmend.intake.history import load_submissions
+from driftmend.intake.submissions import Submission
 from driftmend.intake.writers import Family, Writer, find_writer, revision_at, writers_of
 from driftmend.state import State
 from driftmend.state.paging import as_id
@@ -38,17 +39,22 @@ def erase(
     actor.require(Role.EDITOR if held_only else Role.ADMIN)
     if bool(ids) + bool(where) + everything != 1:
         raise InvalidInput("Say what to erase in exactly one way.", "Give ids, values to match, or all.")
+    events: Events = {}
+    with state.read() as db:
+        # Reading every submission takes long, so only the latest are read while intake waits.
+        searched = ledger.last_id(db)
+        if where and not held_only:
+            _find_events(db, find_dataset(db, actor.workspace_id, name), where, 0, events)
     with state.write() as db:
         ledger.lock(db)
         dataset = find_dataset(db, actor.workspace_id, name)
         typed, linked = typed_values(dataset, where or {}), writers_of(db, dataset.id)
         chosen = [as_id(each) for each in ids]
-        events: Events = {}
         counts = {"rows": 0, "held": _erase_held(db, dataset, linked, chosen, typed, events)}
         if not held_only:
             counts["rows"] = _erase_rows(db, dataset, chosen, typed, events)
-            for writer in linked if typed else ():
-                _find_events(db, dataset, writer, typed, events)
+            if where:
+                _find_events(db, dataset, where, searched, events)
         if len(set(chosen)) > counts["rows"] + counts["held"]:
             raise NotFound(f"Not every id names a row of {name}.", "Nothing was erased.")
         counts["events"] = _erase_events(db, events)
@@ -120,12 +126,12 @@ def _erase_held(
 
 
 def _find_events(
-    db: sa.Connection, dataset: Dataset, writer: Writer, typed: dict[str, Any], events: Events
+    db: sa.Connection, dataset: Dataset, where: Mapping[str, Any], after: int, events: Events
 ) -> None:
-    query = sa.select(submissions.c.id).where(submissions.c.writer_id == writer.id)
-    revisions = {writer.revision.number: writer.revision}
-    for rows in in_chunks(db, query, submissions.c.id):
-        for submission in load_submissions(db, (row.id for row in rows)):
+    typed = typed_values(dataset, where)
+    for writer in writers_of(db, dataset.id):
+        revisions = {writer.revision.number: writer.revision}
+        for submission in _submissions_after(db, writer, after):
             if submission.revision not in revisions:
                 revisions[submission.revision] = revision_at(db, writer, submission.revision)
             submission.redelivered = frozenset()
@@ -133,6 +139,12 @@ def _find_events(
                 for outcome in derive({dataset.name: dataset.contract}, revision, submission):
                     if _matches(outcome.verdict.row, typed):
                         events.setdefault(submission.id, set()).add(event_of(outcome.place))
+
+
+def _submissions_after(db: sa.Connection, writer: Writer, after: int) -> Iterator[Submission]:
+    query = sa.select(submissions.c.id).where(submissions.c.writer_id == writer.id, submissions.c.id > after)
+    for rows in in_chunks(db, query, submissions.c.id):
+        yield from load_submissions(db, (row.id for row in rows))
 
 
 def _erase_events(db: sa.Connection, events: Events) -> int:

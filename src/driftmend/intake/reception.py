@@ -11,19 +11,20 @@ from driftmend.access.actors import Actor, Role
 from driftmend.access.tokens import Unauthenticated, authenticate
 from driftmend.errors import DriftmendError, Forbidden, InvalidInput, NotFound
 from driftmend.intake.accepting import Arrival, accept
-from driftmend.intake.bodies import Body, TooLarge, read_body
+from driftmend.intake.bodies import MAX_BODY_BYTES, Body, TooLarge, read_body
 from driftmend.intake.deriving import derive
 from driftmend.intake.events.signatures import delivery_id, is_signed, signature_problem
 from driftmend.intake.pages.posts import submission_from
 from driftmend.intake.pages.serving import no_such_page
 from driftmend.intake.pages.tickets import ticket_holder
 from driftmend.intake.rates import DEFAULT_PER_MINUTE, Rates
-from driftmend.intake.secrecy import is_secret_name, without_secrets
+from driftmend.intake.secrecy import is_suspect, without_secrets, without_spoken_cards
 from driftmend.intake.submissions import Submission
 from driftmend.intake.writers import Family, Writer, look_up
 from driftmend.state import State
 
 MAX_PAGE_ROWS = 1000
+MAX_PAGE_TEXT_BYTES = 2_000_000
 MAX_KEY_LENGTH = 256
 
 
@@ -167,14 +168,15 @@ class _Door:
         return pipeline
 
 
-def _body(post: Post) -> Body:
+def _body(post: Post, text_limit: int = MAX_BODY_BYTES) -> Body:
+    headers = post.headers
     return read_body(
-        post.body, post.headers.get("content-type", ""), post.headers.get("content-encoding", "")
+        post.body, headers.get("content-type", ""), headers.get("content-encoding", ""), text_limit
     )
 
 
 def _page_submission(post: Post, page: Writer) -> Submission:
-    body = _body(post)
+    body = _body(post, MAX_PAGE_TEXT_BYTES)
     if len(body.events) > MAX_PAGE_ROWS:
         raise TooLarge(f"A page takes no more than {MAX_PAGE_ROWS:,} rows at once.", "Use an event pipeline.")
     return submission_from(body, page.revision, page.contracts, post.query.get("dataset"))
@@ -188,6 +190,12 @@ def _event_submission(post: Post, pipeline: Writer) -> Submission:
     for number, event in enumerate(body.events if talk else (), 1):
         if not isinstance(event.get("messages"), list):
             raise InvalidInput(f"Conversation {number} has no list of messages.", field="messages")
-    if talk or any(map(is_secret_name, body.names)):
-        return Submission(without_secrets(body.events, is_secret_name, prose=talk))
-    return Submission(body.events)
+    if not (talk or any(map(is_suspect, body.names))):
+        return Submission(body.events)
+
+    def is_declared(name: str) -> bool:
+        mapped = name in pipeline.revision.mapping.names
+        return mapped or any(each.resolve(name, pipeline.name) for each in pipeline.contracts.values())
+
+    events = without_secrets(body.events, is_declared, prose=talk)
+    return Submission(list(map(without_spoken_cards, events)) if talk else events)

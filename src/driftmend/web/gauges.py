@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from driftmend.pipelines.views import last_run_ids
 from driftmend.state.tables.alerts import alerts, channels, outbox
+from driftmend.state.tables.intake import datasets, held_rows, queued_conversations, writers
 from driftmend.state.tables.pipelines import pipelines, runs
 from driftmend.state.tables.repairs import repairs
 
@@ -55,6 +56,24 @@ GAUGES = [
         "When a pipeline's next scheduled compare is due.",
         lambda workspace: sa.select(pipelines.c.name.label("pipeline"), pipelines.c.next_due_at).where(
             pipelines.c.workspace_id == workspace, pipelines.c.next_due_at.is_not(None)
+        ),
+    ),
+    Gauge(
+        "held_rows",
+        "Rows that wait for a missing or invalid field.",
+        lambda workspace: (
+            _count(datasets.c.name.label("dataset"))
+            .join_from(datasets, held_rows, held_rows.c.dataset_id == datasets.c.id)
+            .where(datasets.c.workspace_id == workspace)
+        ),
+    ),
+    Gauge(
+        "queued_conversations",
+        "Conversations that are not yet captured.",
+        lambda workspace: (
+            _count(writers.c.name.label("pipeline"))
+            .join_from(writers, queued_conversations, queued_conversations.c.writer_id == writers.c.id)
+            .where(writers.c.workspace_id == workspace)
         ),
     ),
     Gauge(

@@ -20,7 +20,15 @@ from driftmend.state import State
 from driftmend.state.columns import iso
 from driftmend.state.names import checked_name
 from driftmend.state.paging import Page, Paging, fetch_page
-from driftmend.state.tables.intake import contract_versions, datasets, held_rows
+from driftmend.state.tables.intake import (
+    contract_versions,
+    datasets,
+    deliveries,
+    executions,
+    held_rows,
+    submissions,
+    writer_links,
+)
 
 MAX_KEEP_DAYS = 36_500
 
@@ -134,6 +142,12 @@ def delete_dataset(state: State, actor: Actor, name: str) -> dict[str, Any]:
         db.execute(datasets.delete().where(datasets.c.id == dataset.id))
         for writer in linked:
             causes.review(db, get_writer(db, writer.id))
+            if not db.scalar(
+                sa.select(writer_links.c.id).where(writer_links.c.writer_id == writer.id).limit(1)
+            ):
+                # No retention setting or erasure could reach these any more.
+                for table in (submissions, deliveries, executions):
+                    db.execute(table.delete().where(table.c.writer_id == writer.id))
         close_alerts(db, actor.workspace_id, f"dataset:{dataset.id}:", "The dataset was deleted.")
         audit.record(db, actor, "dataset.delete", name)
     return {"name": name, "deleted": True}
@@ -169,7 +183,7 @@ def _details(db: sa.Connection, dataset: Dataset) -> dict[str, Any]:
         "neverStored": [
             name
             for name, field in contract.fields.items()
-            if field.kind != "boolean" and is_secret_name(name)
+            if field.kind != "boolean" and is_secret_name(name, True)
         ],
         "aliases": contract.aliases,
         "writers": [

@@ -46,6 +46,13 @@ class EventMapping:
     def datasets(self) -> list[str]:
         return list(dict.fromkeys(write.dataset for write in self.writes))
 
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Every name that a field's path mentions."""
+        return frozenset(
+            name for write in self.writes for path in (write.fields or {}).values() for name in path.names
+        )
+
     def with_path(self, write: int, field: str, path: str | None) -> "EventMapping":
         """Point a field of the write with this index at another path. None takes the field out."""
         document = copy.deepcopy(self.document)

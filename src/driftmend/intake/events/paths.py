@@ -58,6 +58,7 @@ class Path:
                 f"{where} is not valid JMESPath ({text!r}): {reason.rstrip(':')}",
                 "Put a name with a dash or space in double quotes.",
             ) from None
+        self.names = {node["value"] for node in _nodes(tree) if node["type"] == "field"}
         nodes: list[Any] = tree["children"] if tree["type"] == "subexpression" else [tree]
         plain = all(node["type"] == "field" for node in nodes)
         self.steps: tuple[str, ...] | None = tuple(node["value"] for node in nodes) if plain else None

@@ -54,7 +54,7 @@ def _check_form(
     writer = revision.writer
     filled, said = set(), set()
     for control in form.controls:
-        if control.is_secret:
+        if control.is_marked_secret:
             continue
         if field := contract.resolve(control.name, writer):
             filled.add(field.name)
@@ -72,7 +72,9 @@ def _check_form(
         }
     line = form.start.line if form.start else None
     for name in contract.required:
-        if name in revision.secret_names or is_secret_name(name):
+        if name in revision.secret_names or (
+            is_secret_name(name, True) and contract.fields[name].kind != "boolean"
+        ):
             yield (
                 Fault("missing_required", name, "the contract requires it, but secrets are never stored"),
                 line,

@@ -68,11 +68,15 @@ class Control(Tag):
         return self.type in _BUTTONS
 
     @property
-    def is_secret(self) -> bool:
+    def is_marked_secret(self) -> bool:
         marked = _SECRET_AUTOCOMPLETE.search(self.attributes.get("autocomplete", "").lower())
         # Sites put autocomplete="new-password" on any box to stop autofill.
         disguised = self.type != "password" and self.attributes.get("autocomplete") == "new-password"
-        return self.type == "password" or bool(marked and not disguised) or is_secret_name(self.name)
+        return self.type == "password" or bool(marked and not disguised)
+
+    @property
+    def is_secret(self) -> bool:
+        return self.is_marked_secret or is_secret_name(self.name)
 
     @property
     def is_data(self) -> bool:
@@ -142,7 +146,7 @@ class Page:
 
     @cached_property
     def secret_names(self) -> frozenset[str]:
-        return frozenset(control.name for control in self.controls if control.is_secret)
+        return frozenset(control.name for control in self.controls if control.is_marked_secret)
 
     @cached_property
     def button_names(self) -> frozenset[str]:
@@ -207,6 +211,7 @@ class _Reader:
         self.elements = list(self.document.select("*"))
         self.by_id = {each.attr("id"): each for each in reversed(self.elements) if each.attr("id")}
         self.labels = {each.attr("for"): each for each in reversed(self.document.select("label[for]"))}
+        self.legends = {each.parent: each for each in reversed(self.document.select("fieldset > legend"))}
         self.words: dict[Element, str] = {}
 
     def page(self, source: bytes, encoding: str) -> Page:
@@ -273,7 +278,7 @@ class _Reader:
         default = {"input": "text", "button": "submit"}.get(tag.tag)
         kind = tag.attributes.get("type", "").strip().lower() or default if default else tag.tag
         fieldset = element.closest("fieldset")
-        legend = self.wording(fieldset.select_one("legend")) if fieldset else ""
+        legend = self.wording(self.legends.get(fieldset))
         options = tuple(each.attr("value", each.text.strip()) or "" for each in element.select("option"))
         return Control(
             **vars(tag), name=name, type=kind, label=self.label(element), legend=legend, options=options

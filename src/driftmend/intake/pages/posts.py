@@ -8,7 +8,7 @@ from driftmend.errors import InvalidInput
 from driftmend.intake.bodies import Body
 from driftmend.intake.pages.markup import Form
 from driftmend.intake.revisions import Revision
-from driftmend.intake.secrecy import is_card_number, is_secret_name, without_secrets
+from driftmend.intake.secrecy import is_card_number, without_secrets
 from driftmend.intake.submissions import Submission
 
 # The hosted page's script adds this to a form that asks for a local time.
@@ -18,9 +18,6 @@ ZONE_FIELD = "_timezone"
 def submission_from(
     body: Body, revision: Revision, contracts: Mapping[str, Contract], dataset: str | None
 ) -> Submission:
-    def is_secret(name: str) -> bool:
-        return name in revision.secret_names or is_secret_name(name)
-
     def is_declared(name: str) -> bool:
         return any(contract.resolve(name, revision.writer) for contract in contracts.values())
 
@@ -28,9 +25,10 @@ def submission_from(
     for sent in body.events:
         event = {
             name: value
-            for name, value in without_secrets(sent, is_secret, prose=True).items()
+            for name, value in without_secrets(sent, is_declared, prose=True).items()
+            if name not in revision.secret_names and name != "_charset_"
             # A declared field may well hold an order number that looks like a card's.
-            if name != "_charset_" and not (is_card_number(value) and not is_declared(name))
+            if not (is_card_number(value) and not is_declared(name))
         }
         zone = event.pop(ZONE_FIELD, zone)
         if body.form and (form := _form_that_sent(revision, sent)):
