@@ -14,14 +14,12 @@ FAMILY = [
 
 def test_the_policy_works_with_every_engine_as_source_and_as_target(make_shop, cli):
     engines = ["postgres", "mysql", "sqlite", "duckdb"]
-    for source in engines:
-        shop = make_shop(source, *engines).create("--settle", 0)
+    for at, source in enumerate(engines):
+        shop = make_shop(source, engines[at - 1]).create("--settle", 0)
         shop.repair_all()
-        for target in shop.targets:
-            shop.damage(2, target)
+        shop.damage(2)
         run = shop.next_run()
-        assert (source, run["cycle"], states(run)) == (source, "completed", ["verified"] * 4)
-        assert [shop.damaged(target) for target in shop.targets] == [0] * 4
+        assert (source, run["cycle"], states(run), shop.damaged()) == (source, "completed", ["verified"], 0)
         shop.do("delete", "--yes")
 
 

@@ -1,4 +1,4 @@
-"""A worker that is killed, or only paused, in the middle of a repair cycle."""
+"""A worker that is killed, or only taken for dead, in the middle of a repair cycle."""
 
 import multiprocessing
 import os
@@ -123,20 +123,30 @@ Session.commit = lambda session: (commit(session), os.kill(os.getpid(), signal.S
     assert_mended_once(damaged)
 
 
-def test_a_worker_that_was_only_paused_writes_nothing_when_it_wakes(any_state, damaged, travel):
-    pausing = """
+def test_a_worker_that_was_taken_for_dead_writes_nothing_when_it_goes_on(any_state, damaged, tmp_path):
+    gate = tmp_path / "gate"
+    stalling = f"""
+import time
 from driftmend.repair.keys import kind
 carry_out = kind.carry_out
-kind.carry_out = lambda *given: (os.kill(os.getpid(), signal.SIGSTOP), carry_out(*given))
+
+def stall(*given):
+    open({str(gate)!r}, "w").close()
+    while os.path.exists({str(gate)!r}):
+        time.sleep(0.02)
+    carry_out(*given)
+
+kind.carry_out = stall
 """
-    with Service("work", "--once", prelude=LATER + pausing) as worker:
-        os.waitid(os.P_PID, worker.process.pid, os.WSTOPPED)
-        travel(minutes=15, seconds=leases.LEASE_SECONDS + 5)
+    with Service("work", "--once", prelude=LATER + stalling) as worker:
+        wait_until(gate.exists, "the worker to start its first command", timeout=120)
+        # By this clock, each of its heartbeats is too old.
+        damaged.travel(minutes=16, seconds=leases.LEASE_SECONDS)
         damaged.work()
         run = assert_mended_once(damaged)
-        # The same drift again, so that the sleeper's plan would still find work to do.
+        # The same drift again, so that the stalled worker's plan would still find work to do.
         damaged.target.run(*DAMAGE[:3], "DELETE FROM writes")
-        worker.process.send_signal(signal.SIGCONT)
-        wait_until(lambda: worker.process.poll() is not None, "the woken worker to end")
+        gate.unlink()
+        worker.process.wait()
     assert damaged.target.run("SELECT * FROM writes") == []
     assert damaged.do("runs") == [run]

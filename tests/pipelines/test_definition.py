@@ -5,6 +5,7 @@ import shutil
 import pytest
 from fastapi.testclient import TestClient
 
+from driftmend.pipelines import by_hand
 from driftmend.web.app import create_app
 from tests.pipelines.shop import states
 from tests.servers.process import free_port
@@ -191,3 +192,17 @@ def test_only_the_operator_can_use_the_servers_files_and_environment(
     assert api(workspace="other").post("/pipelines", json=allowed).status_code == 403
     shop.do("edit", "--source", shop.source.url)
     assert admin.patch("/pipelines/shop", json={"options": {"select": ["notes"]}}).status_code == 403
+
+
+def test_interrupting_a_resync_leaves_nothing_for_a_worker(two_targets, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    shop = two_targets
+    shop.damage(1, shop.targets[1])
+    with monkeypatch.context() as patch:
+        patch.setattr(by_hand, "resync", interrupted)
+        assert shop.attempt("resync", "-t", "orders", "--yes").code != 0
+    shop.next_run()
+    assert shop.damaged(shop.targets[1]) == 1
+    assert "never ran" in shop.cli("repairs", "undo", 2, "--yes").err

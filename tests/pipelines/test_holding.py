@@ -166,3 +166,23 @@ def test_a_repair_cut_off_by_a_lost_connection_alerts_and_resumes(make_shop, pos
         travel(minutes=6)
         shop.work()
         assert (shop.do("runs")[-1]["cycle"], shop.damaged(), shop.alerts()) == ("completed", 0, {})
+
+
+def test_a_cycle_that_left_a_paused_target_out_does_not_complete(two_targets):
+    shop = two_targets
+    shop.repair_all()
+    shop.do("pause", "--target", "t2")
+    assert shop.next_run()["waitingFor"] == "Target t2 is paused."
+    shop.do("compare-schedule", "--off")
+    assert (shop.work()["cycle"], shop.alerts()) == ("blocked", {})
+
+
+def test_a_command_that_failed_in_one_table_is_released_by_that_table_alone(shop):
+    shop.repair_all()
+    shop.damage(1)
+    shop.target.run(VETO, "DELETE FROM notes WHERE id = 1")
+    assert states(shop.next_run()) == ["failed"]
+    assert shop.phases() == {("t1", "notes"): "repaired", ("t1", "orders"): "repair failed"}
+    shop.target.run("DROP TRIGGER veto")
+    shop.do("repair", "-t", "orders", "--yes")
+    assert shop.next_run()["verdict"] == "match"

@@ -1,7 +1,8 @@
 """When compares run, and what they report without a repair policy."""
 
 from driftmend import clock
-from driftmend.pipelines import scheduler
+from driftmend.comparison.options import Options
+from driftmend.pipelines import comparing, definition, differences, scheduler
 from driftmend.pipelines.differences import list_differences
 from driftmend.state import leases
 from driftmend.state.paging import Paging, walk
@@ -130,3 +131,39 @@ def test_old_runs_are_pruned_but_their_repairs_stay(any_state, shop, cli, travel
     newest = shop.work()
     assert [run["id"] for run in shop.do("runs")] == [newest["id"], kept["id"]]
     assert [repair["state"] for repair in cli("repairs", "list", "--json").json] == ["verified"]
+
+
+def test_only_the_newest_runs_keep_a_long_list_of_rows(shop, monkeypatch):
+    monkeypatch.setattr(differences, "LONG_LISTS_KEPT", 1)
+    shop.source.run("INSERT INTO orders VALUES " + ", ".join(f"({n}, 0)" for n in range(301, 1501)))
+    ids = [shop.do("compare", code=1)["id"] for _ in range(2)]
+    shop.work()
+    assert [len(shop.do("rows", each)) for each in ids] == [1000, 1200]
+
+
+def test_an_unreachable_channel_alerts_and_gets_its_messages_later(shop, cli):
+    shop.do("compare-schedule", "--every", 15)
+    shop.damage(1)
+    with Webhook() as hook, Proxy(hook.port) as proxy:
+        cli("channel", "add", "ops", f"json://127.0.0.1:{proxy.port}/")
+        proxy.refusing = True
+        shop.next_run()
+        assert list(shop.alerts()) == ["Notification channel failing", "Drift found"]
+        proxy.refusing = False
+        shop.work()
+        assert hook.titles == list(shop.alerts()) == ["Drift found"]
+
+
+def test_an_edit_during_a_compare_makes_it_start_again(shop, state, admin, monkeypatch):
+    compare = comparing.compare_pairs
+
+    def edited_meanwhile(*arguments):
+        monkeypatch.setattr(comparing, "compare_pairs", compare)
+        definition.edit_pipeline(state, admin, "shop", options=Options(select=("notes",)))
+        return compare(*arguments)
+
+    monkeypatch.setattr(comparing, "compare_pairs", edited_meanwhile)
+    shop.repair_all()
+    shop.damage(1)
+    run = shop.next_run()
+    assert (run["verdict"], run["repairs"], shop.damaged()) == ("match", [], 1)

@@ -24,7 +24,8 @@ class Webhook:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"json://127.0.0.1:{self._server.server_port}/hook-s3cret"
+        self.port = self._server.server_port
+        self.url = f"json://127.0.0.1:{self.port}/hook-s3cret"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     @property

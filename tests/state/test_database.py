@@ -113,3 +113,15 @@ def test_an_unusable_state_says_why(tmp_path, make_db):
     taken.run("CREATE TABLE users (id int)")
     with pytest.raises(Conflict, match="table named users"):
         State(tmp_path, taken.url)
+
+
+def test_an_older_state_is_upgraded_when_opened(tmp_path):
+    older = sa.create_engine(f"sqlite:///{tmp_path}/state.db")
+    with older.begin() as db:
+        migrations.upgrade(db, "0001")
+        migrations.add_workspace(db, "kept")
+        db.exec_driver_sql("INSERT INTO installation VALUES ('fingerprint', '2030-01-01 00:00:00')")
+    older.dispose()
+    with State(tmp_path).read() as db:
+        assert db.scalars(sa.select(workspaces.c.name)).all() == ["kept"]
+        assert set(declared_schema().tables) <= set(sa.inspect(db).get_table_names())

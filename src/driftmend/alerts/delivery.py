@@ -53,6 +53,10 @@ def deliver(state: State, channel_id: int) -> None:
                 close_alert(db, channel.workspace_id, cause, "It works again.", not_to=channel.id)
 
 
+def end_pauses(db: sa.Connection) -> None:
+    db.execute(channels.update().where(channels.c.retry_at.is_not(None)).values(retry_at=None))
+
+
 def drop_stale(db: sa.Connection) -> None:
     db.execute(outbox.delete().where(outbox.c.created_at < clock.now() - GIVE_UP_AFTER))
 

@@ -28,7 +28,10 @@ def add_user(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """Add a user. Example: driftmend user add dana --role editor"""
+    """Add a user.
+
+    Example: driftmend user add dana --role editor
+    """
     report(users.add_user(*enter(workspace), name, role, approval), as_json, f"Added {name} as {role}.")
 
 
@@ -43,7 +46,10 @@ def set_user(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """Change a user. Example: driftmend user set dana --approval auto"""
+    """Change a user.
+
+    Example: driftmend user set dana --approval auto
+    """
     now = users.change_user(*enter(workspace), name, role=role, approval=approval, disabled=disabled)
     status = "disabled" if now["disabled"] else now["role"]
     report(now, as_json, f"{name}: {status}, approval {now['approval']}.")
@@ -66,7 +72,10 @@ def create_token(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """Make a bearer token. Example: driftmend token create --user admin"""
+    """Make a bearer token.
+
+    Example: driftmend token create --user admin
+    """
     made = tokens.create_token(*enter(workspace), user_name, label, days)
     report(made, as_json, made["token"])
     if not as_json:
@@ -94,13 +103,19 @@ def revoke_token(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """Make a token useless at once. Example: driftmend token revoke 3"""
+    """Make a token useless at once.
+
+    Example: driftmend token revoke 3
+    """
     report(tokens.revoke_token(*enter(workspace), token_id), as_json, f"Revoked token {token_id}.")
 
 
 @workspace_app.command("create")
 def create_workspace(name: str, as_json: JsonFlag = False) -> None:
-    """Add a workspace, with a user named admin. Example: driftmend workspace create billing"""
+    """Add a workspace, with a user named admin.
+
+    Example: driftmend workspace create billing
+    """
     report(workspaces.create_workspace(*enter("default"), name), as_json, f"Created workspace {name}.")
 
 
@@ -123,7 +138,10 @@ def set_workspace(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """Change settings. Example: driftmend workspace set runRetentionDays=30"""
+    """Change settings.
+
+    Example: driftmend workspace set runRetentionDays=30
+    """
     changes = {}
     for setting in settings:
         name, _, value = setting.partition("=")
@@ -139,7 +157,10 @@ def set_workspace(
 def audit(
     limit: LimitOption = 100, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
 ) -> None:
-    """List the latest changes, and who or what made them. Example: driftmend audit --limit 20"""
+    """List the latest changes, and who or what made them.
+
+    Example: driftmend audit --limit 20
+    """
     columns = {"time": "at", "user": "user", "via": "via", "action": "action", "subject": "subject"}
     report_list(
         partial(audit_log.list_entries, *enter(workspace)), as_json, columns, "No changes yet.", limit

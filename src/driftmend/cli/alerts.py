@@ -20,7 +20,10 @@ def list_alerts(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """List alerts, newest first. Example: driftmend alerts list --open"""
+    """List alerts, newest first.
+
+    Example: driftmend alerts list --open
+    """
     columns = {name: name for name in ("id", "open", "severity", "title", "detail")}
     fetch = partial(records.list_alerts, *enter(workspace), is_open=only_open or None)
     report_list(fetch, as_json, columns, "No alerts.", limit)
@@ -33,7 +36,10 @@ def add_channel(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """Send alerts to a service. Example: driftmend channel add ops jsons://hooks.example.com/driftmend"""
+    """Send alerts to a service.
+
+    Example: driftmend channel add ops jsons://hooks.example.com/driftmend
+    """
     added = channels.add_channel(*enter(workspace), name, url)
     report(added, as_json, f"Added channel {name}. Try it with `driftmend channel test {name}`.")
 
@@ -48,11 +54,17 @@ def list_channels(workspace: WorkspaceOption = "default", as_json: JsonFlag = Fa
 
 @channel.command("test")
 def try_channel(name: str, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
-    """Send a test message now. Example: driftmend channel test ops"""
+    """Send a test message now.
+
+    Example: driftmend channel test ops
+    """
     report(channels.try_channel(*enter(workspace), name), as_json, f"Channel {name} took the message.")
 
 
 @channel.command("remove")
 def remove_channel(name: str, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
-    """Remove a channel and its unsent messages. Example: driftmend channel remove ops"""
+    """Remove a channel and its unsent messages.
+
+    Example: driftmend channel remove ops
+    """
     report(channels.remove_channel(*enter(workspace), name), as_json, f"Removed channel {name}.")

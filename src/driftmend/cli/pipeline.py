@@ -51,7 +51,10 @@ def create(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """Create a pipeline. Example: driftmend pipeline create shop --source shop.db --target copy=copy.db"""
+    """Create a pipeline.
+
+    Example: driftmend pipeline create shop --source shop.db --target copy=copy.db
+    """
     state, actor = enter(workspace)
     chosen = gather(**choices)
     definition.create_pipeline(
@@ -107,7 +110,10 @@ def list_pipelines(workspace: WorkspaceOption = "default", as_json: JsonFlag = F
 
 @app.command()
 def show(name: str, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
-    """Show the schedule, the policy and each table's phase. Example: driftmend pipeline show shop"""
+    """Show the schedule, the policy and each table's phase.
+
+    Example: driftmend pipeline show shop
+    """
     _show(*enter(workspace), name, as_json)
 
 
@@ -153,7 +159,10 @@ def compare_schedule(
 def pause(
     name: str, target: TargetName, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
 ) -> None:
-    """Stop writing to a target. Example: driftmend pipeline pause shop --target copy"""
+    """Stop writing to a target.
+
+    Example: driftmend pipeline pause shop --target copy
+    """
     state, actor = enter(workspace)
     definition.set_paused(state, actor, name, target, True)
     report(views.show_pipeline(state, actor, name), as_json, f"Target {target} is paused.")
@@ -163,7 +172,10 @@ def pause(
 def resume(
     name: str, target: TargetName, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
 ) -> None:
-    """Go on with a paused target. Example: driftmend pipeline resume shop --target copy"""
+    """Go on with a paused target.
+
+    Example: driftmend pipeline resume shop --target copy
+    """
     state, actor = enter(workspace)
     definition.set_paused(state, actor, name, target, False)
     report(views.show_pipeline(state, actor, name), as_json, f"Target {target} is no longer paused.")
@@ -173,7 +185,10 @@ def resume(
 def delete(
     name: str, yes: YesFlag = False, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
 ) -> None:
-    """Delete a pipeline and its runs. Example: driftmend pipeline delete shop --yes"""
+    """Delete a pipeline and its runs.
+
+    Example: driftmend pipeline delete shop --yes
+    """
     state, actor = enter(workspace)
     views.show_pipeline(state, actor, name)
     if not confirm(f"Delete pipeline {name} and the history of its runs?", yes):

@@ -41,7 +41,10 @@ _GRAVEST_FIRST = [Exit.DRIFT, Exit.INCONCLUSIVE, Exit.DONE]
 
 @app.command()
 def compare(name: str, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
-    """Compare every target now. This requests no repair. Example: driftmend pipeline compare shop"""
+    """Compare every target now. This requests no repair.
+
+    Example: driftmend pipeline compare shop
+    """
     state, actor = enter(workspace)
     run_id = int(runs.request_compare(state, actor, name)["id"])
     try:
@@ -68,17 +71,20 @@ def repair(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """Compare a table and repair its differing keys. Example: driftmend pipeline repair shop -t orders"""
+    """Compare a table and repair its differing keys.
+
+    Example: driftmend pipeline repair shop -t orders
+    """
     state, actor = enter(workspace)
     table = _one(tables)
     queued = by_hand.request_repair(
         state, actor, name, table, target, max_keys=max_keys, propose=propose or not yes, run_here=True
     )
-    ended = [by_hand.finish(state, each) for each in queued]
+    ended = _run_here(state, actor, queued)
     if not propose and (plans := [each for each in ended if each.state == RepairState.AWAITING_APPROVAL]):
         _ask(state, actor, plans)
         approved = {each.id: operations.approve(state, actor, each.id, run_here=True) for each in plans}
-        ended = [by_hand.finish(state, approved.get(each.id, each)) for each in ended]
+        ended = _run_here(state, actor, [approved.get(each.id, each) for each in ended])
     _report_repairs(state, actor, ended, as_json)
 
 
@@ -100,18 +106,18 @@ def resync(
     names = target or ", ".join(each["name"] for each in known if not each["paused"])
     if not confirm(f"Overwrite or delete every row of {table} that differs, on {names}?", yes):
         raise InvalidInput("Nothing was changed.")
-    ended = []
-    for queued in by_hand.request_resync(state, actor, name, table, target, run_here=True):
-        with progress_bar() as bar:
-            ended.append(by_hand.finish(state, queued, partial(_show_keys, bar, table) if bar else None))
-    _report_repairs(state, actor, ended, as_json)
+    queued = by_hand.request_resync(state, actor, name, table, target, run_here=True)
+    _report_repairs(state, actor, _run_here(state, actor, queued), as_json)
 
 
 @app.command("runs")
 def list_runs(
     name: str, limit: LimitOption = None, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
 ) -> None:
-    """List the runs, newest first. Example: driftmend pipeline runs shop --limit 10"""
+    """List the runs, newest first.
+
+    Example: driftmend pipeline runs shop --limit 10
+    """
     report_list(
         partial(runs.list_runs, *enter(workspace), name),
         as_json,
@@ -134,7 +140,10 @@ def list_runs(
 def show_run(
     name: str, run_id: RunId, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
 ) -> None:
-    """Show what a run found in each table, and its repairs. Example: driftmend pipeline run shop 12"""
+    """Show what a run found in each table, and its repairs.
+
+    Example: driftmend pipeline run shop 12
+    """
     _print_run(name, runs.show_run(*enter(workspace), name, run_id), as_json)
 
 
@@ -148,7 +157,10 @@ def rows(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """List the rows that differed in a run. Example: driftmend pipeline rows shop 12 -t orders"""
+    """List the rows that differed in a run.
+
+    Example: driftmend pipeline rows shop 12 -t orders
+    """
     report_list(
         partial(differences.list_differences, *enter(workspace), name, run_id, target=target, table=table),
         as_json,
@@ -168,6 +180,23 @@ def outcome(run: dict[str, Any]) -> str:
     if run["status"] != runs.Status.ENDED:
         return str(run["status"])
     return "skipped" if run["skipped"] else run["verdict"] or "failed"
+
+
+def _run_here(state: State, actor: Actor, queued: list[Repair]) -> list[Repair]:
+    ended: list[Repair] = []
+    try:
+        for each in queued:
+            with progress_bar() as bar:
+                ended.append(
+                    by_hand.finish(state, each, partial(_show_keys, bar, each.subject) if bar else None)
+                )
+    except KeyboardInterrupt:
+        # Otherwise a worker would go on with the remaining targets.
+        for each in queued[len(ended) :]:
+            if operations.get_repair(state, actor, each.id).state == RepairState.QUEUED:
+                operations.dismiss(state, actor, each.id)
+        raise
+    return ended
 
 
 def _show_keys(bar: OnProgress, table: str, done: int, keys: int) -> None:

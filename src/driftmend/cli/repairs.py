@@ -35,7 +35,10 @@ def list_repairs(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """List repairs, newest first. Example: driftmend repairs list --state awaiting_approval"""
+    """List repairs, newest first.
+
+    Example: driftmend repairs list --state awaiting_approval
+    """
     columns = {
         "id": "id",
         "time": "createdAt",
@@ -50,7 +53,10 @@ def list_repairs(
 
 @app.command()
 def show(repair_id: Id, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
-    """Show a repair's plan, outcome and timeline. Example: driftmend repairs show 12"""
+    """Show a repair's plan, outcome and timeline.
+
+    Example: driftmend repairs show 12
+    """
     shown = operations.show_repair(*enter(workspace), repair_id)
     print_repair(shown, as_json)
     if not as_json:
@@ -66,7 +72,10 @@ def approve(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """Approve a plan and carry it out. Example: driftmend repairs approve 12"""
+    """Approve a plan and carry it out.
+
+    Example: driftmend repairs approve 12
+    """
     state, actor = enter(workspace)
     queued = operations.approve(state, actor, repair_id, plan_hash=plan_hash, run_here=True)
     report_outcome(state, actor, _carry_out(state, queued), as_json)
@@ -79,14 +88,20 @@ def reject(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """Turn a plan down. Example: driftmend repairs reject 12"""
+    """Turn a plan down.
+
+    Example: driftmend repairs reject 12
+    """
     state, actor = enter(workspace)
     _report(state, actor, operations.reject(state, actor, repair_id, reason), as_json)
 
 
 @app.command()
 def retry(repair_id: Id, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
-    """Run a failed or skipped repair again. Example: driftmend repairs retry 12"""
+    """Run a failed or skipped repair again.
+
+    Example: driftmend repairs retry 12
+    """
     state, actor = enter(workspace)
     queued = operations.retry(state, actor, repair_id, run_here=True)
     report_outcome(state, actor, _carry_out(state, queued), as_json)
@@ -94,7 +109,10 @@ def retry(repair_id: Id, workspace: WorkspaceOption = "default", as_json: JsonFl
 
 @app.command()
 def dismiss(repair_id: Id, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
-    """Give up on a repair, so that it no longer holds a schedule. Example: driftmend repairs dismiss 12"""
+    """Give up on a repair, so that it no longer holds a schedule.
+
+    Example: driftmend repairs dismiss 12
+    """
     state, actor = enter(workspace)
     _report(state, actor, operations.dismiss(state, actor, repair_id), as_json)
 
@@ -103,7 +121,10 @@ def dismiss(repair_id: Id, workspace: WorkspaceOption = "default", as_json: Json
 def undo(
     repair_id: Id, yes: YesFlag = False, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
 ) -> None:
-    """Put back what a repair changed. Example: driftmend repairs undo 12 --yes"""
+    """Put back what a repair changed.
+
+    Example: driftmend repairs undo 12 --yes
+    """
     state, actor = enter(workspace)
     repair = operations.get_repair(state, actor, repair_id)
     if not confirm(f"Undo repair {repair.id} of {repair.subject}?", yes):

@@ -1,13 +1,23 @@
-"""Removing what has outlived its use."""
+"""Removing what has outlived its use, and the fresh start of a new worker."""
 
 from driftmend.alerts import delivery
-from driftmend.repair import old_values, repeats
+from driftmend.pipelines import differences, runs
+from driftmend.repair import old_values, repeats, running
 from driftmend.state import State, leases
 
 
 def tidy(state: State) -> None:
     leases.clear_dead(state)
+    differences.thin_out(state)
     with state.write() as db:
         old_values.erase_expired(db)
         repeats.forget_old(db)
         delivery.drop_stale(db)
+
+
+def end_pauses(state: State) -> None:
+    """A restart often follows a fix, so what was waiting to be tried again is tried at once."""
+    with state.write() as db:
+        delivery.end_pauses(db)
+        running.end_pauses(db)
+        runs.wake(db)

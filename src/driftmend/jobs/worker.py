@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from driftmend.errors import Conflict, DriftmendError
 from driftmend.jobs import catalog
+from driftmend.jobs.housekeeping import end_pauses
 from driftmend.jobs.shapes import Duty, Job
 from driftmend.state import State, leases
 
@@ -58,6 +59,7 @@ class Worker:
     def run_forever(self) -> None:
         """Until `stop`. Jobs still running some seconds after that are left for the next worker."""
         with self._resources:
+            self._begin()
             while not self._stopping:
                 with self._guarded("starting the job engine"):
                     self._engine()
@@ -68,6 +70,7 @@ class Worker:
     def run_once(self) -> None:
         """Do all that is due and all that follows from it."""
         with self._resources:
+            self._begin()
             while not self._stopping:
                 was_busy = self.busy
                 changed = self._tick(every_duty=not was_busy)
@@ -76,6 +79,10 @@ class Worker:
                 if self.busy:
                     self._sleep()
             self._wait_for_jobs()
+
+    def _begin(self) -> None:
+        with self._guarded("ending pauses"):
+            end_pauses(self._state)
 
     def _tick(self, *, every_duty: bool) -> bool:
         changed = False
@@ -182,7 +189,10 @@ class Worker:
             yield
         except Exception as error:
             self.errors += 1
-            log.error("%s failed: %s", what, error, exc_info=not isinstance(error, DriftmendError))
+            # While the state database is down, the same error comes every tick.
+            if self._is_time(logged := ("logged", what)):
+                self._not_before[logged] = time.monotonic() + _REST_AFTER_ERROR
+                log.error("%s failed: %s", what, error, exc_info=not isinstance(error, DriftmendError))
 
 
 def _lease_name(job: str, subject_id: int) -> str:

@@ -63,7 +63,11 @@ def compare_target(
         if current.revision != pipeline.revision or _policy_for(run, current, target) not in (policy, None):
             # The result answers a question that is no longer being asked, so the run compares again.
             return
-        result = {"verdict": report and report.verdict, "error": error, "report": summary}
+        result = {
+            "verdict": report and report.verdict,
+            "error": error,
+            "sealed_report": state.vault.seal(summary),
+        }
         db.execute(
             comparisons.insert().values(run_id=run_id, target=target.name, differing_rows=differing, **result)
         )

@@ -5,7 +5,6 @@ Every step is one commit and is chosen afresh from the state, so a run goes on w
 
 import time
 from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,6 +12,7 @@ import sqlalchemy as sa
 from driftmend import clock
 from driftmend.alerts.records import close_alerts, open_alert
 from driftmend.comparison.run import OnProgress
+from driftmend.errors import NotFound
 from driftmend.pipelines import comparing, outcomes, records, runs
 from driftmend.pipelines.records import Pipeline, Target
 from driftmend.pipelines.runs import Cycle, Status, Trigger
@@ -45,7 +45,8 @@ def advance(
     query = sa.select(runs_table.c.id).where(runs.can_go_on(), runs_table.c.pipeline_id == pipeline_id)
     if only_run:
         query = query.where(runs_table.c.id == only_run)
-    with leases.hold(state, [run_lease(pipeline_id)], "A run of this pipeline") as lease:
+    # NotFound: the pipeline was deleted meanwhile, and its runs with it.
+    with suppress(NotFound), leases.hold(state, [run_lease(pipeline_id)], "A run of this pipeline") as lease:
         while True:
             with state.read() as db:
                 run_id = db.scalar(query.order_by(runs_table.c.id).limit(1))
@@ -148,7 +149,7 @@ class _RunAtWork:
                 moves_seen=sum(repair.generation for repair in all_repairs),
             )
         else:
-            self._end(db, run, compared, all_repairs, now)
+            self._end(db, run, pipeline, compared, all_repairs)
         return None
 
     def _repair(self, repair: Repair) -> None:
@@ -158,13 +159,16 @@ class _RunAtWork:
                 _skip_same_tables(db, ran)
 
     def _end(
-        self, db: sa.Connection, run: Any, compared: Any, all_repairs: list[Repair], now: datetime
+        self, db: sa.Connection, run: Any, pipeline: Pipeline, compared: Any, all_repairs: list[Repair]
     ) -> None:
-        error = " ".join(f"Target {each.target}: {each.error}" for each in compared if each.error) or None
+        errors = {each.target: each.error for each in compared}
+        if run.cycle and compared:
+            errors = dict.fromkeys((t.name for t in pipeline.targets), "It was not compared.") | errors
+        error = " ".join(f"Target {name}: {why}" for name, why in errors.items() if why) or None
         skipped = None if compared else "The schedule was switched off, or every target was paused."
         cycle = outcomes.ended_cycle(all_repairs, error) if compared else None
         columns = {"verdict": _verdict(compared), "error": error, "skipped": skipped}
-        self._set(db, run, Status.ENDED, cycle, open_trigger=None, ended_at=now, **columns)
+        self._set(db, run, Status.ENDED, cycle, open_trigger=None, ended_at=clock.now(), **columns)
 
     def _set(self, db: sa.Connection, run: Any, status: Status, cycle: Cycle | None, **columns: Any) -> None:
         at_work = status in (Status.COMPARING, Status.REPAIRING)

@@ -1,5 +1,6 @@
 """The differing rows that a run found. They are users' data, so they are stored encrypted."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,8 +10,10 @@ from driftmend.access.actors import Actor, Role
 from driftmend.pipelines.runs import find_run
 from driftmend.state import State
 from driftmend.state.paging import Page, Paging
-from driftmend.state.tables.pipelines import differences
+from driftmend.state.tables.pipelines import differences, runs
 
+ALWAYS_KEPT = 1000
+LONG_LISTS_KEPT = 20
 _CHUNK = 500
 
 
@@ -28,6 +31,25 @@ def store(db: sa.Connection, run_id: int, chunks: list[dict[str, Any]]) -> None:
     for chunk in chunks:
         db.execute(differences.insert(), {"run_id": run_id, "first_number": number, **chunk})
         number += chunk["size"]
+
+
+def thin_out(state: State) -> None:
+    """Large drift that lasts is listed again by every run, and would fill the disk long before it expires."""
+    large = sa.select(runs.c.id, runs.c.pipeline_id).where(
+        runs.c.id.in_(sa.select(differences.c.run_id).where(differences.c.first_number >= ALWAYS_KEPT))
+    )
+    with state.read() as db:
+        found = db.execute(large.order_by(runs.c.id.desc())).all()
+    newer: Counter[int] = Counter()
+    for run_id, pipeline_id in found:
+        newer[pipeline_id] += 1
+        if newer[pipeline_id] > LONG_LISTS_KEPT:
+            with state.write() as db:
+                db.execute(
+                    differences.delete().where(
+                        differences.c.run_id == run_id, differences.c.first_number >= ALWAYS_KEPT
+                    )
+                )
 
 
 def list_differences(

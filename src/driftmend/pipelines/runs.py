@@ -68,10 +68,10 @@ def open_run(db: sa.Connection, pipeline: Pipeline, trigger: Trigger) -> Any:
     ).first()
 
 
-def wake(db: sa.Connection, pipeline: Pipeline) -> None:
-    """Have a waiting run look again at what it waits for."""
-    waiting = runs.c.open_trigger.is_not(None) & (runs.c.status == Status.WAITING)
-    db.execute(runs.update().where(waiting, runs.c.pipeline_id == pipeline.id).values(moves_seen=-1))
+def wake(db: sa.Connection, pipeline: Pipeline | None = None) -> None:
+    """Have the waiting runs, of one pipeline or of all, look again at what they wait for."""
+    waiting = runs.update().where(runs.c.open_trigger.in_(list(Trigger)), runs.c.status == Status.WAITING)
+    db.execute((waiting.filter_by(pipeline_id=pipeline.id) if pipeline else waiting).values(moves_seen=-1))
 
 
 def can_go_on() -> sa.ColumnElement[bool]:
@@ -120,7 +120,12 @@ def show_run(state: State, actor: Actor, name: str, run_id: str | int) -> dict[s
             sa.select(comparisons).where(comparisons.c.run_id == run.id).order_by(comparisons.c.id)
         )
         reports = [
-            {"target": each.target, "verdict": each.verdict, "error": each.error, "report": each.report}
+            {
+                "target": each.target,
+                "verdict": each.verdict,
+                "error": each.error,
+                "report": state.vault.unseal(each.sealed_report),
+            }
             for each in compared
         ]
         return _with_repairs(db, [run])[0] | {"targets": reports}

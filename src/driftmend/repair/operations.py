@@ -1,5 +1,6 @@
 """What people do with repairs of any kind. The CLI, the API and the console all call these."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -103,6 +104,8 @@ def undo(state: State, actor: Actor, repair_id: str | int) -> Repair:
     with leases.hold(state, [f"repair:{found.id}"], f"Repair {found.id}"):
         with state.write() as db:
             repair = _expect(records.get(db, found.id), "undone", *_leading_to(RepairState.UNDONE))
+            if all(event["state"] != RepairState.RUNNING for event in records.timeline(db, repair)):
+                raise Conflict(f"Repair {repair.id} never ran, so there is nothing to undo.")
             kind_of(repair).admit(state, db, actor, repair, "undo")
             # Recorded first: an undo that is cut off may already have changed rows.
             audit.record(db, actor, "repair.undo", str(repair.id))
@@ -120,7 +123,8 @@ def expire_approvals(state: State) -> None:
             return
     with state.write() as db:
         for repair in records.select(db, *overdue):
-            records.move(db, repair, RepairState.EXPIRED, "Nobody approved it within seven days.")
+            with suppress(records.Superseded):
+                records.move(db, repair, RepairState.EXPIRED, "Nobody approved it within seven days.")
 
 
 def find(db: sa.Connection, actor: Actor, repair_id: str | int) -> Repair:

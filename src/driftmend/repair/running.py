@@ -73,6 +73,11 @@ def is_due() -> sa.ColumnElement[bool]:
     return repairs.c.not_before.is_(None) | (repairs.c.not_before <= clock.now())
 
 
+def end_pauses(db: sa.Connection) -> None:
+    paused = (repairs.c.state == RepairState.RUNNING) & repairs.c.not_before.is_not(None)
+    db.execute(repairs.update().where(paused).values(not_before=clock.now()))
+
+
 def table_lease(table: TargetTable) -> str:
     return f"table:{table.database}:{table.name}"
 
@@ -101,10 +106,13 @@ def _attempt(
             )
         except leases.Busy as busy:
             with state.write() as db:
-                if repair.state == RepairState.QUEUED:
-                    records.move(db, repair, RepairState.SKIPPED, f"{busy.cause} The table was not touched.")
-                else:
+                if repair.state == RepairState.RUNNING:
                     _pause(db, repair, busy.cause)
+                elif any(event["state"] == RepairState.FAILED for event in records.timeline(db, repair)):
+                    # Its earlier try may have written rows, which a skipped repair could not undo.
+                    records.move(db, repair, RepairState.FAILED, str(busy))
+                else:
+                    records.move(db, repair, RepairState.SKIPPED, f"{busy.cause} The table was not touched.")
             return
         with state.write() as db:
             repair = records.move(db, repair, RepairState.RUNNING)

@@ -2,6 +2,9 @@
 
 Alembic takes long to import, so it is used only to upgrade. A new state is created straight from the declared
 tables, which a test holds equal to what the revisions build.
+
+Foreign keys are enforced during an upgrade. A revision must therefore not rebuild a SQLite table that others
+refer to: dropping it would delete their rows.
 """
 
 from pathlib import Path

@@ -82,8 +82,8 @@ comparisons = table(
     optional("verdict", Text),
     optional("error", Text),
     required("differing_rows", sa.BigInteger),
-    # The report without its rows.
-    optional("report", Json),
+    # The report without its rows. Sealing also compresses it, to a small part of its size.
+    required("sealed_report", sa.LargeBinary),
     sa.UniqueConstraint("run_id", "target", name="one_comparison_a_target"),
 )
 

@@ -87,7 +87,7 @@ def upgrade() -> None:
         sa.Column("verdict", sa.Text()),
         sa.Column("error", sa.Text()),
         sa.Column("differing_rows", sa.BigInteger(), nullable=False),
-        sa.Column("report", sa.JSON()),
+        sa.Column("sealed_report", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="comparisons_run_id_fk", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name="comparisons_pk"),
         sa.UniqueConstraint("run_id", "target", name="one_comparison_a_target"),
