@@ -124,7 +124,7 @@ BYTES = [b"", b"\x00", b"\x00\x00", b"a", b"A", b"a ", b"\\x61", b"\xff\xfe", b"
 
 KINDS = {
     "smallint": Kind(_everywhere("smallint"), int, [0, 1, -1, 32767, -32768]),
-    "int": Kind(_everywhere("integer"), int, [0, 10, -10, 2**31 - 1, -(2**31)]),
+    "int": Kind(_everywhere("integer"), lambda value: int(Decimal(value)), [0, 10, -10, 2**31 - 1, -(2**31)]),
     "bigint": Kind(_everywhere("bigint"), int, [0, 1, 2**32, 2**53, 2**53 + 1, 2**63 - 1, -(2**63)]),
     "unsigned": Kind(
         ("numeric(20)", "bigint unsigned", "text", "ubigint"),
