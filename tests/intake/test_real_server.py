@@ -4,6 +4,8 @@ from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import httpx
 import pytest
@@ -138,6 +140,12 @@ def test_kill_9_under_load_loses_nothing_acknowledged_and_retries_double_nothing
         send(client, sorted(tried))
     assert sorted(row["n"] for row in any_site.rows("a")) == sorted(tried)
     assert [(cause.rows, cause.held) for cause in any_site.causes("in")] == [(len(tried), len(tried))]
+
+
+def test_a_sender_that_does_not_listen_while_it_sends_still_gets_its_413(site):
+    with Service(*SERVE) as server, pytest.raises(HTTPError, match="413") as refused:
+        urlopen(f"{server.url}/e/default/in", b" " * 30_000_000)
+    refused.value.close()
 
 
 def test_behind_a_trusted_proxy_the_rate_is_the_real_visitors(site):

@@ -1,6 +1,8 @@
 """POST /p/{workspace}/{page} and /e/{workspace}/{pipeline}."""
 
+import asyncio
 import re
+from contextlib import suppress
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
@@ -19,6 +21,16 @@ from driftmend.web.intake.commits import Commits
 
 # What the request metrics call these.
 _ROUTES = {"p": SimpleNamespace(name="post_to_page"), "e": SimpleNamespace(name="post_events")}
+
+
+_DISCARD_SECONDS = 10
+
+
+class _Unread(Exception):
+    """The body is too large, and its sender may still be sending it."""
+
+    def __init__(self, more: bool) -> None:
+        self.more = more
 
 
 class Posting:
@@ -40,6 +52,10 @@ class Posting:
             response = await self._answer(
                 scope, receive, "page" if letter == "p" else "event-pipeline", workspace, name
             )
+        except _Unread as unread:
+            response = await answers.refused(Request(scope), too_large())
+            if unread.more:
+                return await _answer_early(response, receive, send)
         except DriftmendError as error:
             response = await answers.refused(Request(scope), error)
         except ClientDisconnect:
@@ -51,7 +67,7 @@ class Posting:
     ) -> Response:
         headers = {header.decode("latin-1"): value.decode("latin-1") for header, value in scope["headers"]}
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            raise too_large()
+            raise _Unread(more=True)
         query = dict(parse_qsl(scope["query_string"].decode("latin-1"))) if scope["query_string"] else {}
         visitor = (scope.get("client") or [""])[0]
         post = Post(family, workspace, name, headers, await _read(receive), query, visitor)
@@ -70,6 +86,19 @@ async def _read(receive: Receive) -> bytes:
             raise ClientDisconnect
         chunks.append(chunk := message.get("body", b""))
         if (size := size + len(chunk)) > MAX_BODY_BYTES:
-            raise too_large()
+            raise _Unread(message.get("more_body", False))
         if not message.get("more_body"):
             return b"".join(chunks)
+
+
+async def _answer_early(response: Response, receive: Receive, send: Send) -> None:
+    """Answer, then discard the rest. Closing on a sender would show it a reset and not the answer."""
+    await send(
+        {"type": "http.response.start", "status": response.status_code, "headers": response.raw_headers}
+    )
+    await send({"type": "http.response.body", "body": response.body, "more_body": True})
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_DISCARD_SECONDS):
+            while (await receive()).get("more_body"):
+                pass
+    await send({"type": "http.response.body"})

@@ -14,8 +14,10 @@ from driftmend.web.intake import answers
 router = APIRouter()
 
 # Without allow-same-origin the page belongs to no origin, so its script cannot use a console sign-in.
-_SANDBOX = "sandbox allow-scripts allow-forms allow-modals allow-downloads"
-" allow-popups allow-popups-to-escape-sandbox"
+_SANDBOX = (
+    "sandbox allow-scripts allow-forms allow-modals allow-downloads"
+    " allow-popups allow-popups-to-escape-sandbox"
+)
 _PREFLIGHT = {
     **answers.OPEN,
     "Access-Control-Allow-Methods": "POST",
