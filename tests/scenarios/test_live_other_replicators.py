@@ -69,6 +69,9 @@ def test_a_heartbeat_holds_under_a_storm_of_deletes_and_inserts(pair):
         adding = (number - 1) // 40 % 2 == 0
         return [f"INSERT INTO t VALUES ({key}, {number})" if adding else f"DELETE FROM t WHERE id = {key}"]
 
+    if pair.source.engine == "sqlite":
+        # With the default journal, the storm would keep every reader waiting.
+        pair.source.run("PRAGMA journal_mode = WAL")
     with replicating(pair, 0.1, 0.1), Storm(pair.source, come_and_go, rate=100):
         assert listed(pair.compare(*BEAT)) == [("changed", "3")]
         assert written(pair.repair(*BEAT)) == (0, 1, 0)
