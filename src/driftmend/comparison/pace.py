@@ -1,8 +1,8 @@
 """How fast a compare may read."""
 
-import threading
 import time
 from collections.abc import Callable, Collection
+from threading import Event, Lock
 
 from driftmend.engines.link import Lag, Link
 from driftmend.engines.reader import RANGES_A_QUERY
@@ -26,8 +26,8 @@ class Pace:
         self._rate = rows_a_second
         self._links = links
         self._on_rows = on_rows
-        self._lock = threading.Lock()
-        self._stopped = threading.Event()
+        self._lock = Lock()
+        self._stopped = Event()
         self._free_at = self._checked_at = time.monotonic()
         self._lags: dict[Link, Lag] = {}
         self._pause = 0.0

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from driftmend import clock
 from driftmend.comparison.confirmation import Confirmation, OnDifference
 from driftmend.comparison.equality import NO_CONVERSION, SIDES, SOURCE, TARGET
+from driftmend.comparison.join_scan import join_scan
 from driftmend.comparison.options import Options
 from driftmend.comparison.pace import Pace
 from driftmend.comparison.pair import Pair
@@ -140,9 +141,10 @@ class _Run:
             keyless.begin()
             return keyless
         with closing(Suspects(pair)) as suspects:
-            if shares_order(pair):
+            rows = join_scan(pair, executor, self.pace, suspects)
+            if rows is None and shares_order(pair):
                 rows = RangeScan(pair, executor, self.pace).run(suspects)
-            else:
+            elif rows is None:
                 from driftmend.comparison.stream_scan import StreamScan
 
                 rows = StreamScan(pair, executor, self.pace).run(suspects)

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import ClassVar, Self
 
-from driftmend.engines.catalog import Column, ForeignKey, Table, TableName
-from driftmend.engines.dialect import Dialect
+from driftmend.engines.catalog import Column, ForeignKey, Row, Table, TableName
+from driftmend.engines.dialect import Dialect, Scan
 from driftmend.engines.link import Link
 from driftmend.engines.session import Rejected, Rows, Session
 from driftmend.engines.urls import Url
@@ -66,6 +66,18 @@ class Database(ABC):
     def missing_write_grants(self, table: Table) -> list[str]:
         """The statements that would let this user repair the table."""
         return []
+
+    def unmatched_keys(
+        self, scan: Scan, key_size: int, other: "Database", other_scan: Scan
+    ) -> Iterator[tuple[int, list[Row]]] | None:
+        """If the engine can reach the other table itself: each piece's number of rows, and the keys of
+        those that have no identical row there.
+        """
+        return None
+
+    def may_cascade_unseen(self) -> bool:
+        """Whether tables that this user cannot see may refer to those that it can."""
+        return False
 
     def read_grant(self, table: Table) -> str | None:
         """The statement that would let this user read the table."""

@@ -71,6 +71,10 @@ class Session(ABC):
         for statement in statements:
             self.execute(statement)
 
+    def execute_without_cascades(self, statements: Sequence[str]) -> None:
+        """Where `may_cascade_unseen`: foreign keys may refuse the statements, but change no other row."""
+        raise NotImplementedError
+
     def commit(self) -> None:
         self.execute("COMMIT")
 

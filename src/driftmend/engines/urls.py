@@ -92,10 +92,13 @@ def parse_url(text: str, variables: Mapping[str, str] = os.environ) -> Url:
         return Url(engine, scheme, _absolute(name))
     found = _SERVERS[0].fullmatch(rest) or _SERVERS[1].fullmatch(rest)
     port = part(found["port"]) if found else ""
-    if not found or (port and not (port.isdecimal() and 0 < int(port) < 65536)):
+    # Then what looks like an option may be the end of a password.
+    ambiguous = found and re.search(r"@[\w.-]+(:\d+)?/", found["query"] or "")
+    if not found or ambiguous or (port and not (port.isdecimal() and 0 < int(port) < 65536)):
         # The text is not repeated: we cannot tell which part of it is the password.
         raise InvalidInput(
-            f"The {scheme} URL is malformed.", f"Write {scheme}://USER:PASSWORD@HOST:PORT/DATABASE."
+            f"The {scheme} URL is malformed.",
+            f"Write {scheme}://USER:PASSWORD@HOST:PORT/DATABASE, with %40 for an @ in the password.",
         )
     pairs = (option.partition("=") for option in (found["query"] or "").split("&") if option)
     return Url(

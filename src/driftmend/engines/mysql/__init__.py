@@ -69,6 +69,16 @@ class Engine(Database):
     def read_grant(self, table: Table) -> str:
         return f"GRANT SELECT ON {self.dialect.name(table)} TO {self.grants.user};"
 
+    def may_cascade_unseen(self) -> bool:
+        return not self.grants.on_server("SELECT")
+
+    def advice(self) -> list[str]:
+        text = (
+            "Foreign keys from other databases are hidden from this user. A delete never cascades to them,"
+            f" but may orphan their rows. To have that refused: GRANT SELECT ON *.* TO {self.grants.user};"
+        )
+        return [text] * self.may_cascade_unseen()
+
     def hidden_references(self, table: Table) -> str | None:
         if self.grants.on_schema(table.name.schema, "SELECT"):
             return None

@@ -2,7 +2,7 @@
 
 import re
 import ssl
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
@@ -199,6 +199,12 @@ class MySqlSession(Session):
         with self._translated():
             self._cursor.execute(sql)
             return list(self._cursor.fetchall())
+
+    def execute_without_cascades(self, statements: Sequence[str]) -> None:
+        self.execute_all(["SAVEPOINT trial", *statements, "ROLLBACK TO SAVEPOINT trial"])
+        checks = self.execute("SELECT @@foreign_key_checks")[0][0]
+        self.suspend_foreign_keys()
+        self.execute_all([*statements, f"SET foreign_key_checks = {checks:d}"])
 
     def commit(self) -> None:
         self._end("COMMIT")

@@ -26,6 +26,8 @@ _SETTINGS = {
     # A policy that would hide rows raises an error instead.
     "row_security": "off",
     "jit": "off",
+    # The planner cannot know how few buckets a digest has, and would sort the table to group it.
+    "enable_sort": "off",
     "max_parallel_workers_per_gather": "0",
     "work_mem": "32MB",
 }
@@ -113,9 +115,10 @@ class PostgresSession(Session):
         with self._reading():
             self._cursor.execute(
                 f"{self._begin_read}; SET LOCAL cursor_tuple_fraction = 1;"
-                f" DECLARE lines NO SCROLL CURSOR FOR {sql}".encode()
+                " DECLARE lines NO SCROLL CURSOR FOR"
+                f" SELECT convert_to(line, 'UTF8') FROM ({sql}) AS t (line)".encode()
             )
-            while rows := self._bytes_cursor.execute(f"FETCH {size} FROM lines".encode()).fetchall():
+            while rows := self._cursor.execute(f"FETCH {size} FROM lines".encode(), binary=True).fetchall():
                 yield [row[0] for row in rows]
 
     def begin(self, *, beside_applier: bool = False) -> bool:

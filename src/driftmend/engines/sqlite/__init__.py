@@ -3,12 +3,14 @@
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from driftmend.engines.catalog import Column, ForeignKey, Kind, Table, TableName
+from driftmend.engines.catalog import Column, ForeignKey, Kind, Row, Table, TableName
 from driftmend.engines.database import Database
+from driftmend.engines.dialect import Scan
 from driftmend.engines.session import Rejected, Session
+from driftmend.engines.sqlite import join
 from driftmend.engines.sqlite.dialect import SqliteDialect, text_literal
 from driftmend.engines.sqlite.session import SqliteSession
 from driftmend.engines.urls import existing_file, file_identity, file_write_problem
@@ -130,6 +132,13 @@ class Engine(Database):
             for (child, _, parent), pairs in parts.items()
             if child in names or parent in names
         ]
+
+    def unmatched_keys(
+        self, scan: Scan, key_size: int, other: Database, other_scan: Scan
+    ) -> Iterator[tuple[int, list[Row]]] | None:
+        if not isinstance(other, Engine):
+            return None
+        return join.unmatched_keys(self, scan, key_size, existing_file(other.url), other_scan)
 
     def read_only_reason(self) -> str | None:
         return file_write_problem(self.url)

@@ -90,7 +90,7 @@ class SqliteDialect(Dialect):
             point = 9 if field.column.kind is Kind.TIME else 20
             plain = f"substr({name}, {point}, 1) <> '.' OR substr({name}, {point + 1}) GLOB '*[^0-9]*'"
             trimmed = f"rtrim(rtrim({name}, '0'), '.')"
-            return {"text": f"CASE WHEN {name} NOT GLOB '*[0.]' OR {plain} THEN {name} ELSE {trimmed} END"}
+            return {"text": f"CASE WHEN substr({name}, -1) > '0' OR {plain} THEN {name} ELSE {trimmed} END"}
         stored = f"CAST({name} AS BLOB)"
         return {"text": self._bounded(field, name, stored, stored if self._utf8 else name)}
 

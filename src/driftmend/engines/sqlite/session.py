@@ -5,9 +5,13 @@ import sqlite3
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Lock
 
 from driftmend.engines.session import Denied, Locked, Rejected, Rows, Session
 from driftmend.errors import InvalidInput, Unavailable
+
+# Every allocation in SQLite takes one lock, and threads that build lines at once fight over it.
+_BUILDING_LINES = Lock()
 
 
 def _text(data: bytes) -> str:
@@ -45,7 +49,7 @@ class SqliteSession(Session):
         return self.execute(sql)
 
     def read_bytes(self, sql: str) -> Rows:
-        with self._as_bytes():
+        with _BUILDING_LINES, self._as_bytes():
             return self.execute(sql)
 
     def stream(self, sql: str, size: int) -> Generator[list[bytes], None, None]:

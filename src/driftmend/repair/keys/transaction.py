@@ -132,7 +132,9 @@ def _write(session: Session, target: Database, step: Step) -> None:
         else:
             updates.append(sql.update(table.table, change.values, sql.key_is(table.key, change.target_key)))
     # Deletes go first, in case they free a value under a constraint that we cannot see into.
-    session.execute_all(
+    takes_away = any(change.loses(key) for change in step.changes for key in change.table.table.unique_keys)
+    unseen = (takes_away or deletes) and target.may_cascade_unseen()
+    (session.execute_without_cascades if unseen else session.execute_all)(
         [
             *(
                 sql.delete(t.table, sql.key_in(t.key, part))

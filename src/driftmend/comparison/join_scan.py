@@ -1,0 +1,42 @@
+"""The scan for two tables that one engine can join by itself."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from threading import Lock
+
+from driftmend.comparison.equality import SIDES, SOURCE, Side
+from driftmend.comparison.pace import Pace
+from driftmend.comparison.pair import Pair, on_both
+from driftmend.comparison.suspects import Suspects
+from driftmend.engines.catalog import Row
+
+
+def join_scan(pair: Pair, executor: Executor, pace: Pace, suspects: Suspects) -> list[int] | None:
+    """Add the suspects and return each side's number of rows, or None if the tables cannot be joined."""
+    if any(pair.filters) or any(rule.shifts for rule in pair.rules):
+        return None
+    # A join takes one twin for a row, so it would miss a second row with the same key.
+    if not all(pair.key_is_unique(side) and pair.tables[side].walk for side in SIDES):
+        return None
+    scans = [pair.reader(side, pair.tables[side].walk).scan for side in SIDES]
+    joins: list[Iterator[tuple[int, list[Row]]]] = []
+    for side in SIDES:
+        other = side.other
+        join = pair.databases[side].unmatched_keys(
+            scans[side], pair.key_size, pair.databases[other], scans[other]
+        )
+        if join is None:
+            return None
+        joins.append(join)
+    adding = Lock()
+
+    def run(side: Side) -> int:
+        total = 0
+        for rows, keys in joins[side]:
+            total += rows
+            with adding:
+                suspects.add((side, key) for key in keys)
+            pace.spend(rows if side is SOURCE else 0)
+        return total
+
+    return list(on_both(executor, run))
