@@ -67,3 +67,15 @@ def test_the_demo_keeps_out_of_the_users_state(cli, home, tmp_path):
     ]
     assert not Path(home).exists()
     assert cli("demo", "--keep", tmp_path / "kept").code == 2
+
+
+def test_a_row_that_its_own_key_does_not_find_is_neither_a_match_nor_deleted(make_db):
+    source, target = make_db("mysql"), make_db("mysql")
+    # The character has two codes in this set, and a lookup can name only the other one.
+    for db, value in ((source, 1), (target, 2)):
+        db.run(
+            "CREATE TABLE t (id varchar(4) CHARACTER SET cp932 COLLATE cp932_bin PRIMARY KEY, v int)",
+            f"INSERT INTO t VALUES (_cp932 x'8790', {value})",
+        )
+    assert driftmend.compare(source.url, target.url).verdict == "inconclusive"
+    assert driftmend.repair(source.url, target.url).deferred == 1

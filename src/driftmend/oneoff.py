@@ -105,7 +105,7 @@ def repair(
         raise InvalidInput("A dry run stores nothing, so it cannot be proposed.", "Choose one of the two.")
     # The state database is imported here, so that `compare` starts without it.
     from driftmend.access.actors import operator
-    from driftmend.repair import running
+    from driftmend.repair import operations, running
     from driftmend.repair.keys import recording
     from driftmend.repair.keys.outcome import Outcome
     from driftmend.repair.states import RepairState
@@ -145,7 +145,7 @@ def repair(
             stored = running.run(
                 state, stored.id, lambda started: recording.carry_out(state, started, opened, plan)
             )
-    return _result(stored.to_json(), plan, report)
+    return _result(operations.show_repair(state, actor, stored.id), plan, report)
 
 
 def _within_limit(report: Report, max_keys: int) -> KeyPlan:

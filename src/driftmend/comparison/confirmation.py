@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from itertools import islice, zip_longest
 
-from driftmend.comparison.equality import SOURCE, TARGET
+from driftmend.comparison.equality import SIDES, SOURCE, TARGET
 from driftmend.comparison.following import MOST_SAMPLED, following
 from driftmend.comparison.forms import SECOND, sortable
 from driftmend.comparison.looks import Look, Trace, digest, is_proved, look, most_looks, shown_rows, unmatched
@@ -21,7 +21,7 @@ from driftmend.comparison.report import (
     shortened,
 )
 from driftmend.comparison.spool import Spool
-from driftmend.engines.catalog import Row
+from driftmend.engines.catalog import Column, Kind, Row
 
 # A suspect: its key's spellings, and what the last look saw.
 Suspect = tuple[list[Key], Trace | None]
@@ -56,13 +56,20 @@ class Confirmation:
         self._looks_left = most_looks(pair.link)
         self._since = 0.0
         self._fenced = True
+        self._expects_rows = False
+        self._lost = 0
 
     @property
     def pending(self) -> bool:
         return len(self._waiting) > 0 and self._looks_left > 0 and self._fenced
 
-    def begin(self, suspects: Iterable[list[Key]]) -> None:
+    def begin(self, suspects: Iterable[list[Key]], *, scanned: bool = False) -> None:
+        """`scanned` says that each side was just seen to hold the keys that it has a spelling for."""
+        self._expects_rows = scanned and not all(
+            map(_is_plain, (c for side in SIDES for c in self._pair.key_columns(side)))
+        )
         self._look_at((keys, None) for keys in suspects)
+        self._expects_rows = False
 
     def again(self) -> None:
         self._looks_left -= 1
@@ -83,7 +90,9 @@ class Confirmation:
         elif left and not self._fenced and not report.stream_error:
             report.notes.append(f"The target did not catch up within {self._options.fence_timeout:g} s.")
         self._waiting.close()
-        report.in_flight = left
+        if self._lost:
+            report.notes.append(f"{self._lost:,} row(s) were not found again by their keys.")
+        report.in_flight = left + self._lost
         report.rows.sort(key=lambda row: [_rank(form) for form in self._pair.form_of(row.stored_key)])
 
     def _drain(self) -> Iterator[Suspect]:
@@ -100,6 +109,11 @@ class Confirmation:
                 self._fenced, timeout = False, 0
             for keys, earlier in batch:
                 form = pair.form_of(keys[0])
+                if self._expects_rows and any(
+                    keys[0][side] and form not in (seen.source, seen.target)[side] for side in SIDES
+                ):
+                    self._lost += 1
+                    continue
                 sources, targets = shown_rows(seen.source, form), shown_rows(seen.target, form)
                 repeated = len(sources) > 1 or len(targets) > 1
                 sources, targets = unmatched(pair, sources, targets)
@@ -193,6 +207,14 @@ class Confirmation:
                 {name: shortened(other[name], one.get(name)) for name in other} if target else None
             )
         return difference
+
+
+def _is_plain(column: Column) -> bool:
+    """Whether a value that was read from it is sure to find its row again. If not, absence proves nothing."""
+    if column.loose:
+        return True
+    unusual = column.kind in (Kind.FLOAT, Kind.JSON, Kind.OTHER, Kind.BITS)
+    return not unusual and (column.charset or "utf8").startswith(("utf8", "latin1", "ascii"))
 
 
 def _rank(form: object) -> tuple[bool, int | bytes]:

@@ -150,7 +150,7 @@ class _Run:
                 rows = StreamScan(pair, executor, self.pace).run(suspects)
             report.source_rows, report.target_rows = rows
             confirmation = Confirmation(pair, report, self._options, executor, self._on_difference)
-            confirmation.begin(suspects)
+            confirmation.begin(suspects, scanned=True)
             return confirmation
 
     def _conclude(self, pair: Pair, report: TableReport) -> None:

@@ -54,6 +54,10 @@ class Column:
     # Two columns that share one of these names sort alike, and each takes the other's values as bounds.
     orders: frozenset[str] = frozenset()
 
+    def __hash__(self) -> int:
+        # Columns key a dictionary for each row written, and hashing every field showed in profiles.
+        return hash(self.name)
+
 
 class TableName(NamedTuple):
     schema: str

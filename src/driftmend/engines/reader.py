@@ -1,6 +1,7 @@
 """Reading one table in bulk: as ranges of keys, as digests of ranges, and as lines."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from itertools import pairwise
@@ -43,6 +44,7 @@ class Reader:
         self.database = database
         self.scan = scan
         self._sql = database.dialect
+        self._splits: Counter[Range] = Counter()
         width = sum(field.width for field in scan.fields)
         self.step = max(8, min(ROWS_A_RANGE, _RANGE_BYTES // width))
         self.ranges_of_lines = max(1, min(RANGES_A_QUERY, _QUERY_BYTES // (width * self.step)))
@@ -88,6 +90,12 @@ class Reader:
 
     def split(self, span: Range, rows: int, step: int) -> Iterator[list[Range]]:
         """Cut a range that came back too large with at least `rows` rows."""
+        self._splits[span] += 1
+        if self._splits[span] > 5:
+            raise Rejected(
+                f"The rows of {self.scan.table.name} cannot be cut into ranges of its key.",
+                "Check its index.",
+            )
         if rows <= 1:
             raise Rejected(
                 f"A row of {self.scan.table.name} is too large for the server to send.",

@@ -1,5 +1,7 @@
 """Plans that are cut into commands, resyncs, and repairs that are resumed."""
 
+from contextlib import closing
+
 import pytest
 
 import driftmend
@@ -9,7 +11,7 @@ from driftmend.comparison.run import compare_pairs
 from driftmend.engines import connect_pair
 from driftmend.engines.catalog import TableName
 from driftmend.repair import operations, records, running
-from driftmend.repair.keys import resync
+from driftmend.repair.keys import mending, resync
 from driftmend.repair.keys.commands import split
 from driftmend.repair.keys.journal import StateJournal
 from driftmend.repair.keys.plan import KeyPlan
@@ -141,3 +143,17 @@ def test_a_repair_that_was_cut_off_is_counted_once_and_can_be_undone(
     )
     assert operations.undo(state, admin, 1).details["notRestored"] == []
     assert rows(target) == [(2, 7), (3, 3)]
+
+
+def test_a_locked_table_defers_its_keys_without_trying_each(make_db, monkeypatch):
+    monkeypatch.setattr(mending, "_MOST_WAITED", 0)
+    source, target = make_db("sqlite"), make_db("postgres")
+    source.run(
+        "CREATE TABLE t (id int PRIMARY KEY, v int)",
+        f"INSERT INTO t VALUES {values((n, n) for n in range(500))}",
+    )
+    target.run("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    with closing(target.connect()) as blocker:
+        blocker.execute("BEGIN; LOCK TABLE t IN SHARE MODE")
+        result = driftmend.repair(source.url, target.url)
+    assert (result.deferred, result.inserted) == (500, 0)

@@ -6,7 +6,7 @@ the source row is still the same after the write. Repair, resync and undo differ
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
@@ -31,6 +31,8 @@ LIVE_BATCH = 50
 # How long a replica's applier may be kept waiting for our locks.
 COMMIT_FENCE = 0.8
 _KEYS_A_LOOK = 1000
+# Seconds of a round to spend on finding which rows are locked. The lock may be on the whole table.
+_MOST_WAITED = 15.0
 _LAG_TOO_HIGH = "the replica's lag is too high to repair it without holding its applier up"
 _MOVED = "its source row kept changing"
 
@@ -89,6 +91,7 @@ class Mender:
         self._given_up: list[Work] = []
         self._since = 0.0
         self._lagged = 0
+        self._waited = 0.0
 
     def mend(self, works: Iterable[Work]) -> list[Work]:
         """Return those that were left, each with its problem."""
@@ -153,6 +156,7 @@ class Mender:
             if all(works[change].proved for change in group)
         ]
         live = any(work.table.pair.link.confirmation != "reread" for work in works.values())
+        self._waited = 0.0
         for batch in packed(ready, LIVE_BATCH if live else len(changes)):
             if self._lagged >= 3:
                 self._give_up([work for group in batch for work in group], Deferred(_LAG_TOO_HIGH))
@@ -162,6 +166,7 @@ class Mender:
     def _attempt(self, batch: list[list[Work]]) -> None:
         """Commit every group that can be. One that cannot is found by name, or else by halving."""
         while batch:
+            began = time.monotonic()
             try:
                 for stage in self._stages([work for group in batch for work in group if not work.written]):
                     self._commit(stage)
@@ -173,24 +178,35 @@ class Mender:
                 self._put_back([work for group in batch for work in group], Deferred(_LAG_TOO_HIGH))
                 return
             except Faulty as fault:
-                faulty = [group for group in batch if any(work.change in fault.problems for work in group)]
-                for group in faulty:
-                    self._blame(
-                        group,
-                        {
-                            w: fault.problems[w.change]
-                            for w in group
-                            if w.change and w.change in fault.problems
-                        },
-                    )
-                batch = [group for group in batch if not any(work.change in fault.problems for work in group)]
+                batch = self._without(batch, fault.problems)
             except Rejected as error:
+                if isinstance(error, Locked):
+                    if self._target.is_local_file:
+                        raise  # the lock is on the whole file
+                    self._waited += time.monotonic() - began
+                    if self._waited > _MOST_WAITED:
+                        self._put_back([work for group in batch for work in group], error)
+                        return
                 if len(batch) == 1:
                     self._blame(batch[0], dict.fromkeys(batch[0], error))
                     return
                 half = len(batch) // 2
                 self._attempt(batch[:half])
                 batch = batch[half:]
+
+    def _without(
+        self, batch: list[list[Work]], problems: Mapping[Change, DriftmendError]
+    ) -> list[list[Work]]:
+        """Blame the groups that have a problem, and return the others."""
+        sound = []
+        for group in batch:
+            if own := {
+                work: problems[work.change] for work in group if work.change and work.change in problems
+            }:
+                self._blame(group, own)
+            else:
+                sound.append(group)
+        return sound
 
     def _blame(self, group: list[Work], problems: dict[Work, DriftmendError]) -> None:
         """A group stands or falls together."""
