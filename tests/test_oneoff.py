@@ -79,3 +79,17 @@ def test_a_row_that_its_own_key_does_not_find_is_neither_a_match_nor_deleted(mak
         )
     assert driftmend.compare(source.url, target.url).verdict == "inconclusive"
     assert driftmend.repair(source.url, target.url).deferred == 1
+
+
+def test_a_renamed_column_can_be_left_out_by_its_target_name(make_db):
+    source, target = make_db("sqlite"), make_db("sqlite")
+    source.run("CREATE TABLE t (id int PRIMARY KEY, qty int)", "INSERT INTO t VALUES (1, 1)")
+    target.run("CREATE TABLE t (id int PRIMARY KEY, quantity int)", "INSERT INTO t VALUES (1, 2)")
+    result = driftmend.repair(source.url, target.url, map={"qty": "quantity"}, exclude=["quantity"])
+    assert (result.state, target.value("SELECT quantity FROM t")) == ("already_fixed", 2)
+
+
+def test_a_column_that_no_table_of_a_glob_has_is_an_error(files):
+    driftmend.compare(*files, options={"tables": {"*s": {"exclude": ["city"]}}})
+    with pytest.raises(driftmend.DriftmendError, match="Did you mean city"):
+        driftmend.compare(*files, options={"tables": {"*s": {"exclude": ["citty"]}}})
