@@ -13,10 +13,10 @@ from driftmend.comparison.run import OnProgress, compare_databases, compare_pair
 from driftmend.engines import connect_pair
 from driftmend.engines.urls import portable
 from driftmend.errors import InvalidInput
-from driftmend.repair.keys.plan import KeyPlan, Left
+from driftmend.repairs.keys.plan import KeyPlan, Left
 
 if TYPE_CHECKING:
-    from driftmend.repair.records import Repair
+    from driftmend.repairs.records import Repair
 
 Location = str | PathLike[str]
 MAX_KEYS = 1000
@@ -105,10 +105,10 @@ def repair(
         raise InvalidInput("A dry run stores nothing, so it cannot be proposed.", "Choose one of the two.")
     # The state database is imported here, so that `compare` starts without it.
     from driftmend.access.actors import operator
-    from driftmend.repair import operations, running
-    from driftmend.repair.keys import recording
-    from driftmend.repair.keys.outcome import Outcome
-    from driftmend.repair.states import RepairState
+    from driftmend.repairs import operations, running
+    from driftmend.repairs.keys import recording
+    from driftmend.repairs.keys.outcome import Outcome
+    from driftmend.repairs.states import RepairState
     from driftmend.state import open_state
 
     options = gather(**choices)

@@ -127,7 +127,7 @@ def test_a_worker_that_was_taken_for_dead_writes_nothing_when_it_goes_on(any_sta
     gate = tmp_path / "gate"
     stalling = f"""
 import time
-from driftmend.repair.keys import kind
+from driftmend.repairs.keys import kind
 carry_out = kind.carry_out
 
 def stall(*given):

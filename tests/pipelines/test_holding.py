@@ -6,8 +6,8 @@ import pytest
 
 from driftmend.pipelines import comparing
 from driftmend.pipelines.runs import show_run
-from driftmend.repair import operations, running
-from driftmend.repair.keys.kind import KIND
+from driftmend.repairs import operations, running
+from driftmend.repairs.keys.kind import KIND
 from tests.pipelines.shop import NOT_COMPLETED, SKIPPED, UNVERIFIED, states
 from tests.servers.proxy import Proxy
 from tests.servers.webhook import Webhook

@@ -15,8 +15,8 @@ from driftmend.engines.link import Link
 from driftmend.engines.mysql import link as replica
 from driftmend.engines.postgres import link as subscription
 from driftmend.engines.postgres.dialect import PostgresDialect
-from driftmend.repair.keys import mending, repairing, transaction
-from driftmend.repair.keys.journal import StateJournal
+from driftmend.repairs.keys import mending, repairing, transaction
+from driftmend.repairs.keys.journal import StateJournal
 from tests.servers.links import Replica, Subscription
 from tests.servers.mariadb import MariaDB
 from tests.servers.postgres import Postgres

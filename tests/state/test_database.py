@@ -58,7 +58,7 @@ def test_processes_can_race_to_create_the_state(engine, make_db, monkeypatch):
 
 def test_recording_a_repair_imports_nothing_heavy():
     script = (
-        "import sys, driftmend.repair.operations, driftmend.state; driftmend.state.open_state();"
+        "import sys, driftmend.repairs.operations, driftmend.state; driftmend.state.open_state();"
         "print([m for m in ('alembic', 'dbos', 'fastapi', 'apprise', 'psycopg') if m in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

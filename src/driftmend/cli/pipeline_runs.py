@@ -25,9 +25,9 @@ from driftmend.comparison.run import OnProgress, Progress
 from driftmend.errors import InvalidInput, Unavailable
 from driftmend.pipelines import by_hand, cycle, differences, runs, views
 from driftmend.pipelines.policy import MAX_KEYS
-from driftmend.repair import operations
-from driftmend.repair.records import Repair
-from driftmend.repair.states import RepairState
+from driftmend.repairs import operations
+from driftmend.repairs.records import Repair
+from driftmend.repairs.states import RepairState
 from driftmend.state import State
 
 app = typer.Typer()

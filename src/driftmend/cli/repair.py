@@ -7,8 +7,8 @@ from driftmend.cli.choices import Source, Target, with_choices
 from driftmend.cli.output import Exit, JsonFlag, WorkspaceOption, YesFlag, confirm, print_json, say
 from driftmend.cli.reporting import confirmation_text, progress_bar, stop
 from driftmend.comparison.report import Report
-from driftmend.repair.keys.description import describe_outcome, describe_plan
-from driftmend.repair.keys.plan import KeyPlan
+from driftmend.repairs.keys.description import describe_outcome, describe_plan
+from driftmend.repairs.keys.plan import KeyPlan
 
 
 @with_choices

@@ -17,9 +17,9 @@ from driftmend.cli.output import (
     say,
 )
 from driftmend.cli.session import LimitOption, enter, report_list
-from driftmend.repair import operations, running
-from driftmend.repair.records import Repair
-from driftmend.repair.states import RepairState
+from driftmend.repairs import operations, running
+from driftmend.repairs.records import Repair
+from driftmend.repairs.states import RepairState
 from driftmend.state import State
 
 app = typer.Typer(help="Review, approve and undo repairs.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from driftmend.comparison.names import TableFinder, find_name, is_glob, pair_names
 from driftmend.comparison.options import Options, TableOptions
-from driftmend.engines.catalog import TableName
+from driftmend.engines.catalog import OWN_TABLES, TableName
 from driftmend.engines.database import Database
 from driftmend.errors import InvalidInput
 
@@ -48,6 +48,7 @@ class Selection:
         options, source = self._options, self._source
         left_out = {name for pattern in options.skip for name in self.finder.matching(pattern)}
         left_out.update(self.finder.named(options.heartbeat) if options.heartbeat else [])
+        left_out.update(name for name in self._listed if name.name.startswith(OWN_TABLES))
         ordinary = {name for name, base in self._listed.items() if base and name not in left_out}
         choices = {}
         for entry in options.select:
@@ -83,7 +84,7 @@ class Selection:
         siblings = defaultdict(list)
         for name in self._listed:
             siblings[name.schema].append(name.name)
-        schemas = {schema: self._target_schema(schema, target, by_schema) for schema in siblings}
+        schemas = {schema: self.target_schema(schema, target, by_schema) for schema in siblings}
         paired = {
             schema: pair_names(names, by_schema.get(schemas[schema], []))
             for schema, names in siblings.items()
@@ -109,7 +110,7 @@ class Selection:
             self._note_unpaired(target, {name for name, base in listed.items() if base}, finder)
         return list(self.choices.values())
 
-    def _target_schema(self, schema: str, target: Database, existing: dict[str, list[str]]) -> str:
+    def target_schema(self, schema: str, target: Database, existing: dict[str, list[str]]) -> str:
         mapping = self._options.schemas
         if mapped := find_name(schema, mapping):
             return find_name(mapping[mapped], existing) or mapping[mapped]
@@ -128,6 +129,7 @@ class Selection:
                 )
 
     def _note_unpaired(self, target: Database, tables: set[TableName], finder: TableFinder) -> None:
+        tables = {name for name in tables if not name.name.startswith(OWN_TABLES)}
         tables -= {choice.target for choice in self.choices.values()}
         for pattern in [*self._options.skip, *filter(None, [self._options.heartbeat])]:
             tables -= set(finder.matching(pattern))

@@ -10,6 +10,9 @@ from typing import NamedTuple
 Value = None | bool | int | float | Decimal | str | bytes
 Row = tuple[Value, ...]
 
+# What the name of each table that trigger capture keeps at a source starts with.
+OWN_TABLES = "driftmend_log_"
+
 
 class Kind(Enum):
     BOOL = "bool"

@@ -6,7 +6,7 @@ from driftmend.intake.events import capture
 from driftmend.jobs.housekeeping import tidy
 from driftmend.jobs.shapes import Duty, Job
 from driftmend.pipelines import by_hand, cycle, runs, scheduler
-from driftmend.repair import operations, running
+from driftmend.repairs import operations, running
 
 DUTIES = [
     Duty("expire approvals", operations.expire_approvals, every_seconds=30),

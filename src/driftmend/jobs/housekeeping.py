@@ -2,7 +2,7 @@
 
 from driftmend.alerts import delivery
 from driftmend.pipelines import differences, runs
-from driftmend.repair import old_values, repeats, running
+from driftmend.repairs import old_values, repeats, running
 from driftmend.state import State, leases
 
 

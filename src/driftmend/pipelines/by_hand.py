@@ -20,14 +20,14 @@ from driftmend.pipelines import cycle, outcomes, records
 from driftmend.pipelines.planning import record_repair
 from driftmend.pipelines.policy import MAX_KEYS, tables_named
 from driftmend.pipelines.records import Pipeline, Target
-from driftmend.repair import records as repair_records
-from driftmend.repair import running
-from driftmend.repair.keys import recording
-from driftmend.repair.keys.kind import KIND
-from driftmend.repair.keys.plan import KeyPlan, Left
-from driftmend.repair.keys.resync import OnProgress, resync, resync_plan
-from driftmend.repair.records import Repair, TargetTable
-from driftmend.repair.states import RepairState
+from driftmend.repairs import records as repair_records
+from driftmend.repairs import running
+from driftmend.repairs.keys import recording
+from driftmend.repairs.keys.kind import KIND
+from driftmend.repairs.keys.plan import KeyPlan, Left
+from driftmend.repairs.keys.resync import OnProgress, resync, resync_plan
+from driftmend.repairs.records import Repair, TargetTable
+from driftmend.repairs.states import RepairState
 from driftmend.state import State, leases
 from driftmend.state.tables.pipelines import runs, targets
 from driftmend.state.tables.repairs import repairs

@@ -17,10 +17,10 @@ from driftmend.pipelines import comparing, outcomes, records, runs
 from driftmend.pipelines.records import Pipeline, Target
 from driftmend.pipelines.runs import Cycle, Status, Trigger
 from driftmend.pipelines.scheduler import run_lease
-from driftmend.repair import records as repair_records
-from driftmend.repair import running
-from driftmend.repair.records import NOT_COMPLETED, Repair
-from driftmend.repair.states import HOLDS_SLOT, RepairState
+from driftmend.repairs import records as repair_records
+from driftmend.repairs import running
+from driftmend.repairs.records import NOT_COMPLETED, Repair
+from driftmend.repairs.states import HOLDS_SLOT, RepairState
 from driftmend.state import State, leases
 from driftmend.state.leases import Lease
 from driftmend.state.tables.pipelines import comparisons

@@ -20,8 +20,8 @@ from driftmend.pipelines.records import Pipeline, Target
 from driftmend.pipelines.schedule import Schedule
 from driftmend.pipelines.scheduler import withdraw_repairs
 from driftmend.pipelines.survey import Survey, TargetUrls, survey
-from driftmend.repair import records as repair_records
-from driftmend.repair.states import HOLDS_SLOT, RepairState
+from driftmend.repairs import records as repair_records
+from driftmend.repairs.states import HOLDS_SLOT, RepairState
 from driftmend.state import State, leases
 from driftmend.state.names import checked_name
 from driftmend.state.sql import upsert

@@ -9,9 +9,9 @@ from driftmend.pipelines import findings
 from driftmend.pipelines.findings import Finding
 from driftmend.pipelines.records import Pipeline
 from driftmend.pipelines.runs import Cycle
-from driftmend.repair import records as repair_records
-from driftmend.repair.records import Repair
-from driftmend.repair.states import HOLDS_SLOT, SUCCEEDED, RepairState
+from driftmend.repairs import records as repair_records
+from driftmend.repairs.records import Repair
+from driftmend.repairs.states import HOLDS_SLOT, SUCCEEDED, RepairState
 from driftmend.state.tables.pipelines import runs
 from driftmend.state.tables.repairs import repairs
 

@@ -15,13 +15,13 @@ from driftmend.pipelines.findings import Finding
 from driftmend.pipelines.outcomes import SOURCE_TABLES
 from driftmend.pipelines.policy import Policy, Scope
 from driftmend.pipelines.records import Pipeline, Target
-from driftmend.repair import records as repair_records
-from driftmend.repair.keys.commands import split
-from driftmend.repair.keys.outcome import Outcome
-from driftmend.repair.keys.plan import KeyPlan
-from driftmend.repair.keys.recording import target_tables
-from driftmend.repair.records import Repair
-from driftmend.repair.states import RepairState
+from driftmend.repairs import records as repair_records
+from driftmend.repairs.keys.commands import split
+from driftmend.repairs.keys.outcome import Outcome
+from driftmend.repairs.keys.plan import KeyPlan
+from driftmend.repairs.keys.recording import target_tables
+from driftmend.repairs.records import Repair
+from driftmend.repairs.states import RepairState
 from driftmend.state import State
 from driftmend.state.tables.repairs import repairs
 

@@ -15,8 +15,8 @@ from driftmend.errors import NotFound
 from driftmend.pipelines import records
 from driftmend.pipelines.policy import Scope
 from driftmend.pipelines.records import Pipeline
-from driftmend.repair import records as repair_records
-from driftmend.repair.states import RepairState
+from driftmend.repairs import records as repair_records
+from driftmend.repairs.states import RepairState
 from driftmend.state import State
 from driftmend.state.columns import iso
 from driftmend.state.paging import Page, Paging, as_id, fetch_page

@@ -14,9 +14,9 @@ from driftmend.pipelines.policy import PolicyChange, Scope
 from driftmend.pipelines.records import Pipeline
 from driftmend.pipelines.runs import Trigger
 from driftmend.pipelines.schedule import ScheduleChange, changed_schedule
-from driftmend.repair import records as repair_records
-from driftmend.repair import running
-from driftmend.repair.states import HOLDS_SLOT, RepairState
+from driftmend.repairs import records as repair_records
+from driftmend.repairs import running
+from driftmend.repairs.states import HOLDS_SLOT, RepairState
 from driftmend.state import State, leases
 from driftmend.state.tables.pipelines import pipelines
 from driftmend.state.tables.pipelines import runs as runs_table

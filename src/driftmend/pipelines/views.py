@@ -10,8 +10,8 @@ from driftmend.pipelines.outcomes import SOURCE_TABLES
 from driftmend.pipelines.policy import Scope, policy_text
 from driftmend.pipelines.records import Pipeline
 from driftmend.pipelines.scheduler import is_held
-from driftmend.repair import records as repair_records
-from driftmend.repair.states import RepairState
+from driftmend.repairs import records as repair_records
+from driftmend.repairs.states import RepairState
 from driftmend.state import State
 from driftmend.state.columns import iso
 from driftmend.state.paging import Page, Paging, fetch_page

@@ -2,8 +2,8 @@ from typing import Annotated
 
 from fastapi import Query
 
-from driftmend.repair import operations
-from driftmend.repair.states import RepairState
+from driftmend.repairs import operations
+from driftmend.repairs.states import RepairState
 from driftmend.web.api.routing import (
     Body,
     Database,

@@ -8,7 +8,7 @@ from typing import Any, Self
 from driftmend.comparison.pair import Key
 from driftmend.comparison.report import Difference, Report, Shown, TableReport, key_text
 from driftmend.engines.catalog import TableName
-from driftmend.repair.keys.values import row_from_json, row_to_json
+from driftmend.repairs.keys.values import row_from_json, row_to_json
 
 ACTIONS = {"missing": "insert", "changed": "update", "extra": "delete"}
 COUNTS = {"insert": "inserted", "update": "updated", "delete": "deleted"}

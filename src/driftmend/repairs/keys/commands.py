@@ -8,10 +8,10 @@ from driftmend.comparison.report import Difference
 from driftmend.engines.catalog import TableName
 from driftmend.engines.database import Database
 from driftmend.engines.session import Rejected
-from driftmend.repair.keys.changes import Change, Writable
-from driftmend.repair.keys.mending import packed
-from driftmend.repair.keys.ordering import find_edges, groups
-from driftmend.repair.keys.plan import KeyPlan, Left
+from driftmend.repairs.keys.changes import Change, Writable
+from driftmend.repairs.keys.mending import packed
+from driftmend.repairs.keys.ordering import find_edges, groups
+from driftmend.repairs.keys.plan import KeyPlan, Left
 
 _KEYS_A_READ = 1000
 

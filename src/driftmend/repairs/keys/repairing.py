@@ -14,11 +14,11 @@ from driftmend.comparison.pairing import Refused as RefusedTable
 from driftmend.comparison.report import Difference
 from driftmend.engines.database import Database
 from driftmend.engines.lookup import Seen
-from driftmend.repair.keys.changes import Change, Deferred, Refused, Writable
-from driftmend.repair.keys.mending import Journal, Mender, Work
-from driftmend.repair.keys.plan import ACTIONS, KeyPlan, Left, TablePlan
-from driftmend.repair.keys.references import References
-from driftmend.repair.keys.verification import verify
+from driftmend.repairs.keys.changes import Change, Deferred, Refused, Writable
+from driftmend.repairs.keys.mending import Journal, Mender, Work
+from driftmend.repairs.keys.plan import ACTIONS, KeyPlan, Left, TablePlan
+from driftmend.repairs.keys.references import References
+from driftmend.repairs.keys.verification import verify
 
 
 def writable_tables(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from driftmend.engines.catalog import ForeignKey, Row
-from driftmend.repair.keys.changes import Change, likeness
+from driftmend.repairs.keys.changes import Change, likeness
 
 
 class Edge(NamedTuple):

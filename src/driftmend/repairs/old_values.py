@@ -15,8 +15,8 @@ import sqlalchemy as sa
 from driftmend import clock
 from driftmend.access.workspaces import settings_of
 from driftmend.errors import Conflict
-from driftmend.repair import records
-from driftmend.repair.records import Repair
+from driftmend.repairs import records
+from driftmend.repairs.records import Repair
 from driftmend.state import State
 from driftmend.state.tables.repairs import old_values
 

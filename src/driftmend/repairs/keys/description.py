@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from driftmend.comparison.report import key_text
-from driftmend.repair.keys.plan import ACTIONS, COUNTS, KeyPlan, Left
+from driftmend.repairs.keys.plan import ACTIONS, COUNTS, KeyPlan, Left
 
 _KEYS_SHOWN = 10
 

@@ -10,12 +10,12 @@ from driftmend.comparison.pairing import pair_tables
 from driftmend.comparison.run import compare_pairs
 from driftmend.engines import connect_pair
 from driftmend.engines.catalog import TableName
-from driftmend.repair import operations, records, running
-from driftmend.repair.keys import mending, resync
-from driftmend.repair.keys.commands import split
-from driftmend.repair.keys.journal import StateJournal
-from driftmend.repair.keys.plan import KeyPlan
-from driftmend.repair.keys.recording import secrets_of
+from driftmend.repairs import operations, records, running
+from driftmend.repairs.keys import mending, resync
+from driftmend.repairs.keys.commands import split
+from driftmend.repairs.keys.journal import StateJournal
+from driftmend.repairs.keys.plan import KeyPlan
+from driftmend.repairs.keys.recording import secrets_of
 from tests.servers.databases import ENGINES
 
 FAMILY = (

@@ -11,10 +11,10 @@ import sqlalchemy as sa
 from driftmend import clock
 from driftmend.alerts.records import close_alert
 from driftmend.errors import DriftmendError, Unavailable
-from driftmend.repair import records
-from driftmend.repair.kinds import kind_of
-from driftmend.repair.records import Repair, Superseded, TargetTable
-from driftmend.repair.states import SUCCEEDED, RepairState
+from driftmend.repairs import records
+from driftmend.repairs.kinds import kind_of
+from driftmend.repairs.records import Repair, Superseded, TargetTable
+from driftmend.repairs.states import SUCCEEDED, RepairState
 from driftmend.state import State, leases
 from driftmend.state.tables.repairs import repair_tables, repairs
 

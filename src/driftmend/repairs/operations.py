@@ -10,10 +10,10 @@ from driftmend import clock
 from driftmend.access import audit
 from driftmend.access.actors import Actor, Role
 from driftmend.errors import Conflict, NotFound
-from driftmend.repair import records, running
-from driftmend.repair.kinds import Action, kind_of
-from driftmend.repair.records import HEAD_START, Repair
-from driftmend.repair.states import NEXT, RepairState
+from driftmend.repairs import records, running
+from driftmend.repairs.kinds import Action, kind_of
+from driftmend.repairs.records import HEAD_START, Repair
+from driftmend.repairs.states import NEXT, RepairState
 from driftmend.state import State, leases
 from driftmend.state.paging import Page, Paging, as_id, fetch_page
 from driftmend.state.tables.repairs import repairs

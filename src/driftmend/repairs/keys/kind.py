@@ -4,14 +4,14 @@ from typing import Any
 
 from driftmend.access.actors import Actor
 from driftmend.engines.catalog import TableName
-from driftmend.repair import records
-from driftmend.repair.keys.description import describe_outcome, describe_plan
-from driftmend.repair.keys.plan import KeyPlan
-from driftmend.repair.keys.recording import carry_out, reopened
-from driftmend.repair.keys.resync import resync
-from driftmend.repair.keys.undo import undo
-from driftmend.repair.kinds import RepairKind
-from driftmend.repair.records import Repair
+from driftmend.repairs import records
+from driftmend.repairs.keys.description import describe_outcome, describe_plan
+from driftmend.repairs.keys.plan import KeyPlan
+from driftmend.repairs.keys.recording import carry_out, reopened
+from driftmend.repairs.keys.resync import resync
+from driftmend.repairs.keys.undo import undo
+from driftmend.repairs.kinds import RepairKind
+from driftmend.repairs.records import Repair
 from driftmend.state import State
 
 

@@ -12,10 +12,10 @@ from driftmend.engines.catalog import Column, Row
 from driftmend.engines.database import Database
 from driftmend.engines.session import Rejected, Session
 from driftmend.errors import DriftmendError
-from driftmend.repair.keys.changes import Change, Deferred, Refused, Writable, likeness
-from driftmend.repair.keys.ordering import Step, find_edges, steps
-from driftmend.repair.keys.parking import parking_value
-from driftmend.repair.keys.references import References
+from driftmend.repairs.keys.changes import Change, Deferred, Refused, Writable, likeness
+from driftmend.repairs.keys.ordering import Step, find_edges, steps
+from driftmend.repairs.keys.parking import parking_value
+from driftmend.repairs.keys.references import References
 
 _ROWS_A_STATEMENT = 500
 _BYTES_A_STATEMENT = 1 << 20

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from driftmend.access.actors import Actor
-from driftmend.repair.records import Repair
+from driftmend.repairs.records import Repair
 from driftmend.state import State
 
 Action = Literal["approve", "reject", "retry", "dismiss", "undo"]
@@ -39,6 +39,6 @@ class RepairKind(ABC):
 
 
 def kind_of(repair: Repair) -> RepairKind:
-    """Kind `name` is `KIND` in `repair/name/kind.py`, imported only when a repair needs it."""
-    kind: RepairKind = importlib.import_module(f"driftmend.repair.{repair.kind}.kind").KIND
+    """Kind `name` is `KIND` in `repairs/name/kind.py`, imported only when a repair needs it."""
+    kind: RepairKind = importlib.import_module(f"driftmend.repairs.{repair.kind}.kind").KIND
     return kind

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from driftmend import clock
 from driftmend.alerts.records import close_alert, open_alert
-from driftmend.repair.records import Repair, TargetTable
+from driftmend.repairs.records import Repair, TargetTable
 from driftmend.state import State
 from driftmend.state.sql import upsert
 from driftmend.state.tables.alerts import alerts

@@ -15,13 +15,13 @@ from driftmend.comparison.run import compare_pairs
 from driftmend.comparison.spool import Spool
 from driftmend.engines.catalog import TableName
 from driftmend.errors import NotFound
-from driftmend.repair import records
-from driftmend.repair.keys.journal import StateJournal
-from driftmend.repair.keys.outcome import Outcome
-from driftmend.repair.keys.plan import KeyPlan, Left, TablePlan
-from driftmend.repair.keys.recording import Opened, conclude, counting
-from driftmend.repair.keys.repairing import Repairer, writable_tables
-from driftmend.repair.records import Repair
+from driftmend.repairs import records
+from driftmend.repairs.keys.journal import StateJournal
+from driftmend.repairs.keys.outcome import Outcome
+from driftmend.repairs.keys.plan import KeyPlan, Left, TablePlan
+from driftmend.repairs.keys.recording import Opened, conclude, counting
+from driftmend.repairs.keys.repairing import Repairer, writable_tables
+from driftmend.repairs.records import Repair
 from driftmend.state import State
 
 PART = 5000

@@ -13,7 +13,7 @@ from driftmend.comparison.report import Shown, as_string
 from driftmend.engines.catalog import Column, Row, Value
 from driftmend.engines.session import BadValue
 from driftmend.errors import DriftmendError
-from driftmend.repair.keys.values import identical
+from driftmend.repairs.keys.values import identical
 
 
 class Refused(DriftmendError):

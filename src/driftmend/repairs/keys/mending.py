@@ -18,11 +18,11 @@ from driftmend.engines.link import Link
 from driftmend.engines.lookup import Seen
 from driftmend.engines.session import Denied, Locked, Rejected
 from driftmend.errors import DriftmendError
-from driftmend.repair.keys.changes import Change, Deferred, Refused, Writable
-from driftmend.repair.keys.ordering import find_edges, groups, steps
-from driftmend.repair.keys.plan import Left
-from driftmend.repair.keys.references import References
-from driftmend.repair.keys.transaction import Faulty, Stored, written
+from driftmend.repairs.keys.changes import Change, Deferred, Refused, Writable
+from driftmend.repairs.keys.ordering import find_edges, groups, steps
+from driftmend.repairs.keys.plan import Left
+from driftmend.repairs.keys.references import References
+from driftmend.repairs.keys.transaction import Faulty, Stored, written
 
 T = TypeVar("T")
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 from driftmend.comparison.equality import TARGET
 from driftmend.comparison.pair import Key
 from driftmend.engines.catalog import Row, Value
-from driftmend.repair import old_values
-from driftmend.repair.keys import values
-from driftmend.repair.keys.changes import Change, Writable
-from driftmend.repair.keys.transaction import Stored
-from driftmend.repair.old_values import Status
-from driftmend.repair.records import Repair
+from driftmend.repairs import old_values
+from driftmend.repairs.keys import values
+from driftmend.repairs.keys.changes import Change, Writable
+from driftmend.repairs.keys.transaction import Stored
+from driftmend.repairs.old_values import Status
+from driftmend.repairs.records import Repair
 from driftmend.state import State
 
 

@@ -8,11 +8,11 @@ import pytest
 from driftmend.alerts.records import list_alerts
 from driftmend.errors import Conflict, DriftmendError, Unavailable
 from driftmend.jobs.housekeeping import tidy
-from driftmend.repair import old_values, operations, records, repeats, running
-from driftmend.repair.kinds import RepairKind
-from driftmend.repair.old_values import Status
-from driftmend.repair.records import SlotTaken, Superseded, TargetTable
-from driftmend.repair.states import RepairState as S
+from driftmend.repairs import old_values, operations, records, repeats, running
+from driftmend.repairs.kinds import RepairKind
+from driftmend.repairs.old_values import Status
+from driftmend.repairs.records import SlotTaken, Superseded, TargetTable
+from driftmend.repairs.states import RepairState as S
 from driftmend.state.paging import Paging
 
 ORDERS = TargetTable("db", "orders")
@@ -37,7 +37,7 @@ class Scripted(RepairKind):
 @pytest.fixture(autouse=True)
 def kind(monkeypatch):
     kind = Scripted()
-    monkeypatch.setitem(sys.modules, "driftmend.repair.scripted.kind", SimpleNamespace(KIND=kind))
+    monkeypatch.setitem(sys.modules, "driftmend.repairs.scripted.kind", SimpleNamespace(KIND=kind))
     return kind
 
 

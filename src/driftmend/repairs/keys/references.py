@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from driftmend.engines.catalog import ForeignKey, Row, TableName
 from driftmend.engines.database import Database
 from driftmend.engines.session import Session
-from driftmend.repair.keys.changes import Change, likeness
+from driftmend.repairs.keys.changes import Change, likeness
 
 Problems = dict[Change, str]
 _KEYS_A_QUERY = 1000

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from driftmend.engines.catalog import Column, Kind, Value
 from driftmend.engines.dialect import Dialect
 from driftmend.engines.session import Rejected, Session
-from driftmend.repair.keys.changes import Change
+from driftmend.repairs.keys.changes import Change
 
 _TRIES = 20
 

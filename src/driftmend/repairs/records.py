@@ -14,7 +14,7 @@ from driftmend.access import audit
 from driftmend.access.actors import Actor
 from driftmend.alerts.records import close_alert, open_alert
 from driftmend.errors import Conflict
-from driftmend.repair.states import HOLDS_SLOT, NEXT, SUCCEEDED, RepairState
+from driftmend.repairs.states import HOLDS_SLOT, NEXT, SUCCEEDED, RepairState
 from driftmend.state import State
 from driftmend.state.columns import iso
 from driftmend.state.sql import serialize, upsert

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from driftmend.repair.keys.plan import COUNTS, Left
-from driftmend.repair.states import RepairState
+from driftmend.repairs.keys.plan import COUNTS, Left
+from driftmend.repairs.states import RepairState
 
 # A record lists this many of the keys that were left. Its counts stay exact.
 MOST_LISTED = 1000

@@ -10,7 +10,7 @@ from driftmend.comparison.looks import digest
 from driftmend.comparison.options import Options
 from driftmend.comparison.pair import Key, KeyForm, Pair
 from driftmend.comparison.report import TableReport
-from driftmend.repair.keys.plan import Left
+from driftmend.repairs.keys.plan import Left
 
 
 def verify(

@@ -15,18 +15,18 @@ from driftmend.engines.catalog import Table
 from driftmend.engines.database import Database
 from driftmend.engines.lookup import Seen
 from driftmend.errors import Conflict
-from driftmend.repair import old_values, records
-from driftmend.repair.keys.changes import Change, Refused, Writable
-from driftmend.repair.keys.journal import Entry
-from driftmend.repair.keys.mending import Mender, Work, packed
-from driftmend.repair.keys.outcome import Outcome, keys
-from driftmend.repair.keys.plan import KeyPlan, TablePlan
-from driftmend.repair.keys.recording import reopened
-from driftmend.repair.keys.references import References
-from driftmend.repair.keys.repairing import writable_tables
-from driftmend.repair.keys.transaction import Stored
-from driftmend.repair.old_values import Status
-from driftmend.repair.records import Repair
+from driftmend.repairs import old_values, records
+from driftmend.repairs.keys.changes import Change, Refused, Writable
+from driftmend.repairs.keys.journal import Entry
+from driftmend.repairs.keys.mending import Mender, Work, packed
+from driftmend.repairs.keys.outcome import Outcome, keys
+from driftmend.repairs.keys.plan import KeyPlan, TablePlan
+from driftmend.repairs.keys.recording import reopened
+from driftmend.repairs.keys.references import References
+from driftmend.repairs.keys.repairing import writable_tables
+from driftmend.repairs.keys.transaction import Stored
+from driftmend.repairs.old_values import Status
+from driftmend.repairs.records import Repair
 from driftmend.state import State
 
 _KEYS_AT_ONCE = 5000

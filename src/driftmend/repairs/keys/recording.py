@@ -13,14 +13,14 @@ from driftmend.comparison.pairing import Pairing, pair_tables
 from driftmend.engines import connect_pair
 from driftmend.engines.database import Database
 from driftmend.engines.link import Link
-from driftmend.repair import records, repeats
-from driftmend.repair.keys.journal import StateJournal
-from driftmend.repair.keys.outcome import Outcome
-from driftmend.repair.keys.plan import KeyPlan, Left
-from driftmend.repair.keys.repairing import Repairer, writable_tables
-from driftmend.repair.keys.values import row_to_json
-from driftmend.repair.records import Repair, TargetTable
-from driftmend.repair.states import RepairState
+from driftmend.repairs import records, repeats
+from driftmend.repairs.keys.journal import StateJournal
+from driftmend.repairs.keys.outcome import Outcome
+from driftmend.repairs.keys.plan import KeyPlan, Left
+from driftmend.repairs.keys.repairing import Repairer, writable_tables
+from driftmend.repairs.keys.values import row_to_json
+from driftmend.repairs.records import Repair, TargetTable
+from driftmend.repairs.states import RepairState
 from driftmend.state import State
 
 
