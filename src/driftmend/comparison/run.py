@@ -160,6 +160,8 @@ class _Run:
             )
         if report.stream_error:
             report.notes.append(report.stream_error)
+        if any(pair.filters) and not (report.source_rows or report.target_rows):
+            report.notes.append("The filter selects no row on either side.")
         for column in pair.tables[TARGET].columns:
             if fix := pair.databases[TARGET].sequence_fix(pair.tables[TARGET], column):
                 report.notes.append(
