@@ -1,1 +1,1 @@
-"""Workspaces, users, tokens and the audit log."""
+"""Workspaces, users, their tokens and sign-ins, and the audit log."""

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from driftmend import clock
 from driftmend.access import audit
 from driftmend.access.actors import Actor, Role, actor_from, user_query
-from driftmend.access.users import find_user
-from driftmend.errors import Conflict, DriftmendError, InvalidInput, NotFound, Unavailable
+from driftmend.access.users import find_enabled_user
+from driftmend.errors import DriftmendError, InvalidInput, NotFound, Unavailable
 from driftmend.state import State
 from driftmend.state.columns import iso
 from driftmend.state.paging import Page, Paging, as_id, fetch_page
@@ -34,7 +34,9 @@ def authenticate(state: State, token: str) -> Actor:
         user_query()
         .add_columns(tokens.c.id.label("token_id"), tokens.c.expires_at, tokens.c.last_used_at)
         .join(tokens, tokens.c.user_id == users.c.id)
-        .where(tokens.c.hash == _hash(token), tokens.c.revoked_at.is_(None), users.c.disabled_at.is_(None))
+        .where(
+            tokens.c.hash == hash_secret(token), tokens.c.revoked_at.is_(None), users.c.disabled_at.is_(None)
+        )
     )
     with state.read() as db:
         found = db.execute(query).first()
@@ -59,12 +61,10 @@ def create_token(
     token = f"dm_{secrets.token_urlsafe(32)}"
     now = clock.now()
     with state.write() as db:
-        user = find_user(db, actor.workspace_id, user_name)
-        if user.disabled_at:
-            raise Conflict(f"{user_name} is disabled.", f"Run `driftmend user set {user_name} --enable`.")
+        user = find_enabled_user(db, actor.workspace_id, user_name)
         added = tokens.insert().values(
             user_id=user.id,
-            hash=_hash(token),
+            hash=hash_secret(token),
             label=label,
             created_at=now,
             expires_at=now + timedelta(days=days) if days else None,
@@ -100,8 +100,8 @@ def _visible(actor: Actor) -> sa.Select[*tuple[Any, ...]]:
     return query.where(users.c.id == actor.user_id)
 
 
-def _hash(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+def hash_secret(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def _to_json(row: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from driftmend.state.columns import iso
 from driftmend.state.names import checked_name
 from driftmend.state.paging import Page, Paging, fetch_page
 from driftmend.state.sql import upsert
-from driftmend.state.tables.access import users
+from driftmend.state.tables.access import sessions, sign_in_links, users
 
 
 class Approval(StrEnum):
@@ -31,6 +31,17 @@ def find_user(db: sa.Connection, workspace_id: int, name: str) -> Any:
     if not user:
         raise NotFound(f"There is no user named {name}.", "See `driftmend user list`.")
     return user
+
+
+def find_enabled_user(db: sa.Connection, workspace_id: int, name: str) -> Any:
+    if (user := find_user(db, workspace_id, name)).disabled_at:
+        raise Conflict(f"{name} is disabled.", f"Run `driftmend user set {name} --enable`.")
+    return user
+
+
+def sign_out_everywhere(db: sa.Connection, user_id: int) -> None:
+    for table in (sessions, sign_in_links):
+        db.execute(table.delete().where(table.c.user_id == user_id))
 
 
 def add_user(
@@ -71,6 +82,8 @@ def change_user(
         values = {"role": role or user.role, "approval": approval or user.approval}
         if disabled is not None:
             values["disabled_at"] = clock.now() if disabled else None
+        if disabled:
+            sign_out_everywhere(db, user.id)
         changed = db.execute(
             users.update().where(users.c.id == user.id).values(values).returning(users)
         ).one()
@@ -91,5 +104,6 @@ def _to_json(user: Any) -> dict[str, Any]:
         "role": user.role,
         "approval": user.approval,
         "disabled": user.disabled_at is not None,
+        "hasPassword": user.password_hash is not None,
         "createdAt": iso(user.created_at),
     }

@@ -1,12 +1,13 @@
 """`user`, `token`, `workspace` and `audit`."""
 
+import sys
 from functools import partial
 from typing import Annotated, Any
 
 import typer
 
 from driftmend.access import audit as audit_log
-from driftmend.access import tokens, users, workspaces
+from driftmend.access import sessions, tokens, users, workspaces
 from driftmend.access.actors import Role
 from driftmend.access.users import Approval
 from driftmend.cli.output import JsonFlag, WorkspaceOption, say
@@ -41,7 +42,7 @@ def set_user(
     role: Annotated[Role | None, typer.Option(help="The new role.")] = None,
     approval: Annotated[Approval | None, typer.Option(help=_APPROVAL_HELP)] = None,
     disabled: Annotated[
-        bool | None, typer.Option("--disable/--enable", help="A disabled user's tokens do not work.")
+        bool | None, typer.Option("--disable/--enable", help="A disabled user has no way in.")
     ] = None,
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
@@ -53,6 +54,37 @@ def set_user(
     now = users.change_user(*enter(workspace), name, role=role, approval=approval, disabled=disabled)
     status = "disabled" if now["disabled"] else now["role"]
     report(now, as_json, f"{name}: {status}, approval {now['approval']}.")
+
+
+@user.command("link")
+def make_sign_in_link(
+    name: str,
+    public_url: Annotated[
+        str, typer.Option(envvar="DRIFTMEND_PUBLIC_URL", help="The address that users reach.")
+    ] = "http://127.0.0.1:8420",
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a link that signs a user in to the console once, to choose a password.
+
+    Example: driftmend user link dana --public-url https://driftmend.example.com
+    """
+    link = sessions.create_link(*enter(workspace), name)
+    url = public_url.rstrip("/") + link["path"]
+    report(link | {"url": url}, as_json, url)
+
+
+@user.command("password")
+def set_password(name: str, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+    """Set a user's console password, asked for or read from standard input, and end their sessions.
+
+    Example: driftmend user password dana
+    """
+    if sys.stdin.isatty():
+        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+    else:
+        password = sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n")
+    report(sessions.set_password(*enter(workspace), name, password), as_json, f"Set the password of {name}.")
 
 
 @user.command("list")

@@ -45,3 +45,31 @@ audit_log = table(
     required("details", Json),
     sa.Index(None, "workspace_id", "id"),
 )
+
+# A browser that is signed in to the console.
+sessions = table(
+    "sessions",
+    belongs_to("user_id", "users"),
+    required("hash", Text),
+    required("expires_at", Instant),
+    sa.UniqueConstraint("hash", name="one_session_a_hash"),
+)
+
+sign_in_links = table(
+    "sign_in_links",
+    belongs_to("user_id", "users"),
+    required("hash", Text),
+    required("expires_at", Instant),
+    sa.UniqueConstraint("hash", name="one_sign_in_link_a_hash"),
+)
+
+# Tries of a password that have not succeeded. The account is hashed: people mistype a password as their name.
+password_attempts = table(
+    "password_attempts",
+    required("account", Text),
+    required("address", Text),
+    required("at", Instant),
+    sa.Index(None, "account"),
+    sa.Index(None, "address"),
+    sa.Index(None, "at"),
+)
