@@ -48,6 +48,15 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_pattern), None)
 
 
+class _Dumper(yaml.SafeDumper):
+    yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
+
+
+def dump_document(document: Any) -> str:
+    """YAML that `parse_document` reads back as the same value."""
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
 def parse_document(data: bytes | str, name: str) -> Any:
     """Parse YAML, and so JSON. `name` stands for the document in messages."""
     try:

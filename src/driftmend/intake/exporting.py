@@ -35,9 +35,9 @@ def export_rows(
     fields = list(dict.fromkeys([*dataset.contract.fields, *dataset.layout.columns]))
     if held:
         columns = [*fields, "_id", "_writer", "_receivedAt", "_submission", "_faults"]
-        return _pieces(partial(list_held, state, actor, name), layout, columns, rest="_kept")
+        return pieces(partial(list_held, state, actor, name), layout, columns, rest="_kept")
     columns = list(dict.fromkeys([*fields, *DETAILS])) if details else fields
-    return _pieces(partial(list_rows, state, actor, name, details=details), layout, columns)
+    return pieces(partial(list_rows, state, actor, name, details=details), layout, columns)
 
 
 def export_submissions(
@@ -50,10 +50,10 @@ def export_submissions(
     actor.require(Role.VIEWER)
     with state.read() as db:
         find_writer(db, actor.workspace, name, family)
-    return _pieces(fetch, layout, ["id", "receivedAt", "mode", "revision", "events"])
+    return pieces(fetch, layout, ["id", "receivedAt", "mode", "revision", "events"])
 
 
-def _pieces(
+def pieces(
     fetch: Callable[[Paging], Page[dict[str, Any]]],
     layout: Format,
     columns: list[str],

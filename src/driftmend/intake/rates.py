@@ -26,7 +26,7 @@ class Rates:
         self._buckets: OrderedDict[tuple[int, str], tuple[float, float]] = OrderedDict()
 
     def spend(self, page_id: int, address: str, per_minute: int, moment: datetime) -> None:
-        key, now = (page_id, _visitor(address)), moment.timestamp()
+        key, now = (page_id, visitor_at(address)), moment.timestamp()
         left, then = self._buckets.pop(key, (per_minute, now))
         left = min(per_minute, left + max(0, now - then) * per_minute / 60)
         self._buckets[key] = (left - 1 if left >= 1 else left, now)
@@ -36,7 +36,7 @@ class Rates:
             raise TooMany(per_minute, math.ceil((1 - left) * 60 / per_minute))
 
 
-def _visitor(address: str) -> str:
+def visitor_at(address: str) -> str:
     """One IPv6 subscriber has a whole /64 to choose from."""
     if ":" not in address:
         return address

@@ -1,5 +1,6 @@
 """An operator's repair or resync of one of a pipeline's tables, and the retry of an ended cycle's command."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,11 +13,13 @@ from driftmend.comparison.equality import SOURCE, TARGET
 from driftmend.comparison.options import Options
 from driftmend.comparison.pair import Pair
 from driftmend.comparison.pairing import Pairing, Refused, pair_tables
+from driftmend.comparison.report import Shown
 from driftmend.comparison.run import compare_pairs
 from driftmend.engines import connect_pair
 from driftmend.engines.catalog import TableName
 from driftmend.errors import Conflict, InvalidInput, NotFound
 from driftmend.pipelines import cycle, outcomes, records
+from driftmend.pipelines.chosen_rows import check_chosen, plan_chosen
 from driftmend.pipelines.planning import record_repair
 from driftmend.pipelines.policy import MAX_KEYS, tables_named
 from driftmend.pipelines.records import Pipeline, Target
@@ -43,13 +46,17 @@ def request_repair(
     max_keys: int = MAX_KEYS,
     propose: bool = False,
     run_here: bool = False,
+    keys: Sequence[Shown] | None = None,
 ) -> list[Repair]:
-    """Queue a repair for each target. It compares when it starts, and `propose` stops it at the plan."""
+    """Queue a repair for each target. It compares when it starts, and `propose` stops it at the plan.
+
+    With `keys`, no other row is written.
+    """
     actor.require(Role.EDITOR)
     if max_keys < 1:
         raise InvalidInput("maximumKeys must be at least 1", field="maximumKeys")
     return _request(
-        state, actor, name, table, target, {"maximumKeys": max_keys, "propose": propose}, run_here
+        state, actor, name, table, target, {"maximumKeys": max_keys, "propose": propose}, run_here, keys
     )
 
 
@@ -112,6 +119,7 @@ def _request(
     only: str | None,
     request: dict[str, Any],
     run_here: bool,
+    keys: Sequence[Shown] | None = None,
 ) -> list[Repair]:
     with state.read() as db:
         pipeline = records.find(db, actor, name)
@@ -120,13 +128,15 @@ def _request(
     for target in chosen_targets(pipeline, only):
         with connect_pair(pipeline.source_url(state), target.reading_url(state)) as databases:
             pair = _pair_named(pair_tables(*databases, options), table)
+            if keys is not None:
+                check_chosen(keys, [column.name for column in pair.key_columns(SOURCE)])
             found.append(
                 (target, pair, TargetTable(databases[TARGET].identity, str(pair.tables[TARGET].name)))
             )
     with state.write() as db:
         if records.get(db, pipeline.id, lock=True).revision != pipeline.revision:
             raise Conflict(f"Pipeline {name} was edited meanwhile.", "Try again.")
-        return [
+        queued = [
             record_repair(
                 state,
                 db,
@@ -134,13 +144,16 @@ def _request(
                 pipeline,
                 target,
                 [pair.label],
-                details=request,
+                details=request | ({"chosenKeys": len(keys)} if keys else {}),
                 plan=resync_plan(pair.tables[SOURCE].name) if "resync" in request else None,
                 tables=[written],
                 run_here=run_here,
             )
             for target, pair, written in found
         ]
+        for repair in queued if keys else ():
+            repair_records.store(state, db, repair, "chosen", keys)
+        return queued
 
 
 def _pair_named(pairing: Pairing, name: str) -> Pair:
@@ -171,7 +184,10 @@ def _plan_and_carry_out(state: State, progress: OnProgress | None, repair: Repai
         KIND.carry_out(state, repair)
     else:
         with recording.reopened(state, repair) as opened:
-            plan = _plan(opened, repair.details[outcomes.SOURCE_TABLES][0], repair.details["maximumKeys"])
+            chosen = repair_records.load(state, repair, "chosen")
+            plan = _plan(
+                opened, repair.details[outcomes.SOURCE_TABLES][0], repair.details["maximumKeys"], chosen
+            )
             if len(plan):
                 with state.write() as db:
                     repair = repair_records.set_plan(state, db, repair, plan.to_json())
@@ -182,13 +198,16 @@ def _plan_and_carry_out(state: State, progress: OnProgress | None, repair: Repai
             recording.carry_out(state, repair, opened, plan)
 
 
-def _plan(opened: recording.Opened, table: str, max_keys: int) -> KeyPlan:
+def _plan(opened: recording.Opened, table: str, max_keys: int, chosen: list[Shown] | None) -> KeyPlan:
     pair = _pair_named(opened.pairing, table)
     alone = Pairing([pair], opened.pairing.links, [])
-    report = compare_pairs(*pair.databases, alone, replace(opened.options, max_rows=max_keys))
+    options = opened.options if chosen else replace(opened.options, max_rows=max_keys)
+    report = compare_pairs(*pair.databases, alone, options)
     [found] = report.tables
     if found.refusal:
         raise Conflict(f"Table {pair.label} cannot be compared.", found.refusal)
+    if chosen:
+        return plan_chosen(found, chosen)
     if found.drifted > max_keys:
         reason = f"{found.drifted:,} keys differ, more than the limit of {max_keys:,}. Raise it, or resync"
         return KeyPlan([], [Left(pair.label, None, reason, count=found.drifted)])

@@ -55,7 +55,7 @@ def _finding(table: str, its_repairs: Sequence[Repair]) -> tuple[Finding, str | 
     unmended = [repair for repair in its_repairs if not _has_mended(repair, table)]
     if not unmended:
         if any(left["table"] == table for repair in its_repairs for left in repair.details["left"]):
-            return Finding.DEFERRED, "Some keys moved during the repair, and are left to the next compare."
+            return Finding.DEFERRED, "Some keys moved or were not chosen, and are left to the next compare."
         return Finding.REPAIRED, None
     worst = next((repair for repair in unmended if repair.state == RepairState.FAILED), unmended[0])
     if not worst.automatic or not worst.plan_hash:

@@ -166,6 +166,8 @@ def release_mended(db: sa.Connection, workspace_id: int) -> None:
             sa.select(repair_tables.c.database, repair_tables.c.name)
             .join_from(repair_tables, repairs)
             .where(here, repairs.c.id > failed.id, repairs.c.state.in_(SUCCEEDED), ~repairs.c.automatic)
+            # A repair of chosen rows says nothing of the others.
+            .where(repairs.c.details["chosenKeys"].as_integer().is_(None))
         )
         names = failed.details.get("failedTables")
         tables = {table for table in records.tables_of(db, failed) if not names or table.name in names}

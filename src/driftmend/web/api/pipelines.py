@@ -1,10 +1,13 @@
+from fastapi.responses import StreamingResponse
 from pydantic import StrictBool, StrictInt
 
 from driftmend.comparison.options import Options
-from driftmend.pipelines import by_hand, definition, differences, runs, scheduler, views
+from driftmend.intake.exporting import Format
+from driftmend.pipelines import by_hand, definition, differences, exporting, runs, scheduler, trial, views
 from driftmend.pipelines.definition import Capture, TargetChange
 from driftmend.pipelines.policy import MAX_KEYS, PolicyChange, Scope
 from driftmend.pipelines.schedule import ScheduleChange
+from driftmend.web.api.datasets import download
 from driftmend.web.api.routing import (
     Admin,
     Body,
@@ -27,12 +30,15 @@ class TargetBody(Body):
     repair_url: str | None = None
 
 
-class NewPipeline(Body):
-    name: str
+class Connections(Body):
     source: str
     targets: list[TargetBody]
-    tables: list[str] | None = None
     options: Object | None = None
+
+
+class NewPipeline(Connections):
+    name: str
+    tables: list[str] | None = None
     capture: Capture = Capture.EXTERNAL
 
 
@@ -66,6 +72,7 @@ class ResyncBody(Body):
 class RepairBody(ResyncBody):
     maximum_keys: StrictInt = MAX_KEYS
     propose: StrictBool = False
+    keys: list[dict[str, str | None]] | None = None
 
 
 @router.get("/pipelines", response_model=Listing)
@@ -81,6 +88,13 @@ def create_pipeline(state: Database, actor: Admin, body: NewPipeline) -> Object:
         state, actor, body.name, body.source, _changes(body.targets), options, body.capture
     )
     return views.show_pipeline(state, actor, body.name)
+
+
+@router.post("/connection-tests")
+def try_connections(state: Database, actor: Admin, body: Connections) -> Object:
+    """Stores nothing. Gives each database's version or error, and the source's tables."""
+    options = Options.from_json(body.options, "options")
+    return trial.try_connections(state, actor, body.source, _changes(body.targets), options)
 
 
 @router.get("/pipelines/{name}")
@@ -125,9 +139,16 @@ def compare_pipeline(state: Database, actor: Editor, name: str) -> Object:
 
 @router.post("/pipelines/{name}/repair", status_code=202)
 def repair_table(state: Database, actor: Editor, name: str, body: RepairBody) -> Object:
-    """One repair for each target that is not paused, or for `target`."""
+    """One repair for each target that is not paused, or for `target`. With `keys`, of those rows only."""
     queued = by_hand.request_repair(
-        state, actor, name, body.table, body.target, max_keys=body.maximum_keys, propose=body.propose
+        state,
+        actor,
+        name,
+        body.table,
+        body.target,
+        max_keys=body.maximum_keys,
+        propose=body.propose,
+        keys=body.keys,
     )
     return {"repairs": [repair.to_json() for repair in queued]}
 
@@ -172,6 +193,15 @@ def list_differing_rows(
 ) -> object:
     return listing(
         differences.list_differences(state, actor, name, run_id, paging, target=target, table=table)
+    )
+
+
+@router.get("/pipelines/{name}/runs/{run_id}/export", response_class=StreamingResponse)
+def export_differing_rows(
+    state: Database, actor: Viewer, name: str, run_id: str, format: Format = Format.CSV
+) -> StreamingResponse:
+    return download(
+        exporting.export_differences(state, actor, name, run_id, format), f"{name}-{run_id}", format
     )
 
 

@@ -66,14 +66,14 @@ class _GuardedRoute(APIRoute):
             request.state.actor = actor = await run_in_threadpool(caller, request)
             for role in roles:
                 actor.require(role)
-            response = await handle(_size_limited(request))
+            response = await handle(size_limited(request))
             response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
             return response
 
         return guarded
 
 
-def _size_limited(request: Request) -> Request:
+def size_limited(request: Request) -> Request:
     """FastAPI's own limit answers in plain text, not in our shape of error."""
     size = 0
 

@@ -1,0 +1,65 @@
+"""A key repair row by row: what it wrote over what, or else what it plans."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from driftmend.comparison.report import Shown, as_string, shortened
+from driftmend.engines.catalog import Value
+from driftmend.errors import Conflict
+from driftmend.repairs import old_values, records
+from driftmend.repairs.keys.journal import Entry
+from driftmend.repairs.keys.plan import ACTIONS, KeyPlan
+from driftmend.repairs.old_values import Status
+from driftmend.repairs.records import Repair
+from driftmend.state import State
+
+
+def changed_rows(state: State, repair: Repair, limit: int) -> list[dict[str, Any]]:
+    """The first rows, each with `before` and `after` if it was written and its values may be shown."""
+    stored = records.load(state, repair, "tables" if repair.details.get("resync") else "plan")
+    if not stored:
+        return []
+    heads = [table | {"rows": table["rows"][:limit]} for table in stored["tables"]]
+    plan = KeyPlan.from_json({"tables": heads, "left": []})
+    # Old values expire, and the plan is then all that is known.
+    with suppress(Conflict):
+        if written := list(islice(_written(state, repair, plan), limit)):
+            return written
+    planned = (
+        _row(table.label, ACTIONS[row.kind], row.key, row.columns)
+        for table in plan.tables
+        for row in table.rows
+    )
+    return list(islice(planned, limit))
+
+
+def _written(state: State, repair: Repair, plan: KeyPlan) -> Iterator[dict[str, Any]]:
+    tables = {table.label: table for table in plan.tables}
+    with_values = records.load(state, repair, "secrets")["options"].get("values", True)
+    for batch in old_values.batches(state, repair, Status.COMMITTED, Status.UNDONE):
+        for entry in map(Entry.from_json, batch.entries):
+            table = tables[entry.table]
+            key = dict(
+                zip(table.key, map(as_string, entry.key.source or entry.key.target or ()), strict=False)
+            )
+            # A deleted row is kept whole, but a column that was left out of the compare stays unseen.
+            compared = [table.columns[name] for name in table.columns if name not in table.key]
+            columns = [name for name in compared if name in (entry.before or entry.after or {})]
+            before, after = _shown(entry.before, columns), _shown(entry.after, columns)
+            if before and after:
+                columns = [name for name in columns if before[name] != after[name]] or columns
+            row = _row(entry.table, entry.action, key, columns)
+            if with_values:
+                row["before"] = before and {n: shortened(before[n], (after or {}).get(n)) for n in columns}
+                row["after"] = after and {n: shortened(after[n], (before or {}).get(n)) for n in columns}
+            yield row
+
+
+def _shown(values: dict[str, Value] | None, columns: Collection[str]) -> Shown | None:
+    return None if values is None else {name: as_string(values.get(name)) for name in columns}
+
+
+def _row(table: str, action: str, key: Shown, columns: Collection[str]) -> dict[str, Any]:
+    return {"table": table, "action": action, "key": key, "columns": list(columns)}
