@@ -14,6 +14,8 @@ from driftmend.documents import read_file
 from driftmend.intake.pages.checking import check_page
 from driftmend.intake.pages.markup import read_page
 from driftmend.intake.revisions import Revision
+from driftmend.repairs.contract.previewing import preview
+from driftmend.repairs.contract.wording import evidence_lines, question_lines
 
 
 def check(
@@ -25,7 +27,7 @@ def check(
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
 ) -> None:
-    """Report the faults that each form would cause, and exit with 1 if there are any.
+    """Report the faults that each form would cause and what a repair would propose. Exits with 1 on a fault.
 
     Example: driftmend page check site/*.html --contract leads.yaml
     """
@@ -35,6 +37,9 @@ def check(
     for result in results:
         faults = fault_lines(result["faults"])[1:]
         lines += [f"{result['file']}:", *faults] if faults else [f"{result['file']}: no faults"]
+        proposed = evidence_lines(result["evidence"])
+        proposed += [line for question in result["questions"] for line in question_lines(question)]
+        lines += [f"  {line}" for line in proposed]
     report(results, as_json, *lines)
     if any(result["faults"] for result in results):
         raise typer.Exit(Exit.DRIFT)
@@ -43,4 +48,11 @@ def check(
 def _check_file(file: Path, contracts: dict[str, Contract], writer: str) -> dict[str, Any]:
     revision = Revision.first(writer, read_page(read_file(file), str(file)))
     faults = check_page(contracts, revision)
-    return {"file": str(file), "faults": [each.to_json() for each in faults], "edits": [], "questions": []}
+    proposal = preview(contracts, revision, faults)
+    return {
+        "file": str(file),
+        "faults": [each.to_json() for each in faults],
+        "edits": [each.to_json() for each in proposal.edits],
+        "evidence": proposal.evidence,
+        "questions": [each.to_json() for each in proposal.questions],
+    }

@@ -1,0 +1,1 @@
+"""Repairs of contract faults: admission, planning, applying and, apart from them, verification."""

@@ -1,0 +1,145 @@
+"""The evidence for and against one candidate being one field."""
+
+from collections.abc import Iterator
+
+from driftmend.intake.pages.markup import Control
+from driftmend.repairs.contract.finding import meanings, shapes
+from driftmend.repairs.contract.finding.scene import Candidate, Clue, Scene, Vacancy
+from driftmend.repairs.contract.finding.vetoes import lacks_qualifier
+from driftmend.repairs.contract.finding.words import last_part, likeness, spaced, stem
+
+ENOUGH = 3.5
+"""The weight that one good clue has, and that a proposal needs."""
+PLAUSIBLE = 2.0
+"""The weight from which a pair is worth a question."""
+
+_TYPES = {"email": "email", "tel": "phone", "url": "website"}
+_LONG_LABEL = 3
+
+
+def weigh(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> list[Clue]:
+    """Strongest first."""
+    clues = [*candidate.clues.get(vacancy.name, ()), *_from_aliases(scene, candidate, vacancy)]
+    named = _from_name(scene, candidate, vacancy)
+    if candidate.control:
+        clues += _from_markup(scene, candidate.control, vacancy, named)
+    clues += [each for each in (named, _from_values(candidate, vacancy)) if each]
+    if qualifier := lacks_qualifier(candidate, vacancy):
+        clues.append(Clue(-2, f"nothing says that it is the {qualifier} one"))
+    return sorted(clues, key=lambda clue: -clue.weight)
+
+
+def _from_aliases(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> Iterator[Clue]:
+    for writer, names in scene.contract.aliases.items():
+        if names.get(candidate.name) == vacancy.name and not candidate.is_path:
+            # A generated name such as `field_3` means something else on every form.
+            weight = 1 if any(map(str.isdigit, candidate.name)) else 4
+            yield Clue(weight, f"{writer} already uses that name for the field")
+            return
+
+
+def _from_markup(scene: Scene, control: Control, vacancy: Vacancy, named: Clue | None) -> Iterator[Clue]:
+    attributes = control.attributes
+    token = (attributes.get("autocomplete", "").lower().split() or [""])[-1]
+    if vacancy.meaning and (meaning := meanings.AUTOCOMPLETE.get(token)):
+        yield Clue(4 if meaning == vacancy.meaning else -4, f"its autocomplete is {token!r}")
+    if vacancy.meaning and (meaning := _TYPES.get(control.type)):
+        # Phones get `tel`, and so does anything that wants a keypad.
+        weight = ENOUGH if control.type == "email" else 2.5
+        if meaning == vacancy.meaning or control.type == "email":
+            yield Clue(weight if meaning == vacancy.meaning else -weight, f"its type is {control.type!r}")
+    if control.type == "textarea" and vacancy.meaning not in (None, "address"):
+        yield Clue(2.5 if vacancy.meaning == "message" else -2, "it is a box for a long text")
+    # Each of a group's buttons is labelled with its own choice.
+    label = control.legend if control.type == "radio" else control.label
+    placeholder = attributes.get("placeholder", "")
+    for what, text, full in (("label", label, 4.5), ("placeholder", placeholder, 4)):
+        if "@" in text and " " not in text.strip():
+            text = "email"
+        if weight := _of_wording(scene, text, vacancy, control) * full:
+            yield Clue(weight, f"its {what} is {(label if what == 'label' else placeholder)[:60]!r}")
+    identity = attributes.get("id", "")
+    if identity and not named and (weight := _of_name(scene, identity, vacancy) * ENOUGH):
+        yield Clue(weight, f"its id is {identity[:60]!r}")
+
+
+def _from_name(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> Clue | None:
+    shares = [(_of_name(scene, each, vacancy), each) for each in (candidate.name, *candidate.spellings)]
+    share, text = max(shares)
+    if share > 0:
+        how = "says" if share >= 1 else "suggests"
+        return Clue(share * ENOUGH, f"the name {text!r} {how} {vacancy.meaning or vacancy.name}")
+    if shares[0][0] < 0:
+        return Clue(shares[0][0] * ENOUGH, "its name says something else")
+    like = likeness(last_part(candidate.name), vacancy.name)
+    return Clue(2.5 if like >= 0.88 else PLAUSIBLE, "the names are spelt alike") if like >= 0.8 else None
+
+
+def _of_name(scene: Scene, name: str, vacancy: Vacancy) -> float:
+    """How much of a full clue a name is: above 1 for the field's own name, below 0 for another thing's."""
+    part = last_part(name)
+    if stem(name) == stem(vacancy.name) and meanings.read(name).meanings != (meanings.BARE_NAME,):
+        return (
+            1.3
+            if vacancy.meaning in (None, *meanings.read(name).meanings[-1:])
+            or not (meanings.read(name).meanings)
+            else -1
+        )
+    reading = meanings.read(part)
+    if not reading.meanings and vacancy.meaning == "birth date":
+        reading = meanings.read(name)
+    if not vacancy.meaning:
+        ours, theirs = set(spaced(part).split()), set(spaced(vacancy.name).split())
+        return 1 if stem(part) == stem(vacancy.name) else 0.6 if ours > theirs or theirs > ours > set() else 0
+    if not reading.meanings:
+        return 0.5 if meanings.hinted(part) == vacancy.meaning else 0
+    meaning = reading.meanings[-1]
+    if meanings.among(meaning, scene.neighbours) != vacancy.meaning:
+        return -0.3 if meaning == meanings.BARE_NAME else -1
+    if meaning == meanings.BARE_NAME and (reading.before or len(reading.meanings) > 1):
+        return 0.4
+    return _in_full(reading, vacancy, unknown_before=0.9)
+
+
+def _of_wording(scene: Scene, text: str, vacancy: Vacancy, control: Control) -> float:
+    if not text:
+        return 0
+    reading = meanings.read(text)
+    titles = (vacancy.name, vacancy.field.schema.get("title"))
+    if not (vacancy.meaning and reading.meanings):
+        return float(any(isinstance(each, str) and stem(text) == stem(each) for each in titles))
+    said = {meanings.among(each, scene.neighbours) for each in reading.meanings}
+    if control.type == "checkbox":
+        said &= set(meanings.CONSENTS)
+        return 0 if not said else 1 / len(said) if vacancy.meaning in said else -1
+    is_long = reading.before + reading.after > _LONG_LABEL
+    if vacancy.meaning not in said:
+        return -0.3 if is_long or reading.meanings == (meanings.BARE_NAME,) else -1
+    if len(said) > 1 or is_long:
+        return 0.5
+    if reading.meanings == (meanings.BARE_NAME,) and (reading.before or reading.after):
+        return 0.4
+    return max(_in_full(reading, vacancy, unknown_before=0.8), 0.6)
+
+
+def _in_full(reading: meanings.Reading, vacancy: Vacancy, unknown_before: float) -> float:
+    """`email_format` is about an address, and is none. `nl_email` most likely is one."""
+    if vacancy.meaning in ("birth date", *meanings.CONSENTS):
+        return 1
+    theirs = meanings.read(vacancy.name)
+    # The field is a special one, such as `invoice_email`, and only its own name would say so.
+    if theirs.before:
+        return 0.6
+    return 0.5 if reading.after else unknown_before if reading.before else 1
+
+
+def _from_values(candidate: Candidate, vacancy: Vacancy) -> Clue | None:
+    choices = vacancy.field.schema.get("enum")
+    values = candidate.values
+    if values and choices and all(isinstance(each, str) and each in choices for each in values):
+        return Clue(2.5, "its values are among the field's choices")
+    shape = shapes.shape_of(values)
+    if shape and shape in (vacancy.meaning, shapes.shape_of(vacancy.earlier)):
+        words = shapes.SHAPE_WORDS.get(shape, "the field's earlier ones")
+        return Clue(PLAUSIBLE, f"its values look like {words}")
+    return None

@@ -1,0 +1,123 @@
+"""Scenes for names that arrive with no field: a page's controls, and the keys of a payload."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from driftmend.contracts.coercion import is_blank
+from driftmend.contracts.model import Contract
+from driftmend.intake.deriving import Outcome
+from driftmend.intake.pages.markup import Control, Form
+from driftmend.intake.revisions import Revision
+from driftmend.repairs.contract.case import Case
+from driftmend.repairs.contract.finding import meanings
+from driftmend.repairs.contract.finding.scene import MAX_CANDIDATES, Candidate, Scene, Veto, vacancies_of
+from driftmend.repairs.contract.finding.words import last_part, spaced
+
+
+def page_scenes(case: Case, dataset: str) -> Iterator[Scene]:
+    """One for each form that has a part in the faults, and one for the names that no form has."""
+    contract, writer = case.contracts[dataset], case.writer
+    outcomes = [each for each in case.faulty_outcomes if each.dataset == dataset]
+    unknown = case.fields_claimed(dataset, "unknown_field")
+    missing = case.fields_claimed(dataset, "missing_required")
+    sent = dict.fromkeys(name for each in outcomes for name in each.verdict.kept)
+    placed: set[str] = set()
+    for revision in (case.revision, *case.earlier):
+        for form in revision.page.forms:
+            filled = _fields_of(contract, writer, form.names)
+            strays = [
+                name
+                for name in dict.fromkeys(each.name for each in form.controls if each.is_data)
+                if not (name in placed or case.declares(name))
+                and (revision is case.revision or name in sent or name in unknown)
+            ]
+            sends = (form.posts_back or form.start is None) and form.dataset in (None, dataset)
+            if sends and strays and (unknown.intersection(strays) or missing - filled):
+                placed.update(strays)
+                candidates = [
+                    _from_control(case, dataset, revision, form, name, outcomes)
+                    for name in strays[:MAX_CANDIDATES]
+                ]
+                vacancies = vacancies_of(contract, filled, case.good_rows(dataset))
+                texts = (text for each in form.controls for text in (last_part(each.name), each.label))
+                yield Scene(dataset, contract, case.revision, candidates, vacancies, meanings_in(texts))
+    loose = [name for name in sent if name not in placed and not case.declares(name)]
+    candidates = [from_values(case, dataset, name, outcomes) for name in loose[:MAX_CANDIDATES]]
+    for candidate in candidates:
+        candidate.is_owners = candidate.name in case.revision.known_names
+    vacancies = vacancies_of(contract, set(), case.good_rows(dataset))
+    neighbours = meanings_in(name for each in outcomes for name in each.values)
+    yield Scene(dataset, contract, case.revision, candidates, vacancies, neighbours)
+
+
+def meanings_in(texts: Iterable[str]) -> frozenset[str]:
+    return frozenset(meaning for text in set(texts) for meaning in meanings.read(text).meanings[-1:])
+
+
+def from_values(case: Case, dataset: str, name: str, outcomes: Sequence[Outcome]) -> Candidate:
+    """What the submissions that carried a name say about it."""
+    carrying = [each for each in outcomes if not is_blank(each.values.get(name), True)]
+    candidate = Candidate(name, values=[each.values[name] for each in carrying])
+    contract = case.contracts[dataset]
+    beside = Counter(
+        field
+        for each in carrying
+        for field in _fields_of(contract, case.writer, (k for k, v in each.values.items() if v is not None))
+    )
+    for field, count in beside.items():
+        if count * 2 > len(carrying):
+            candidate.vetoes[field] = Veto("both are sent together", final=True)
+    earlier = [each for each in case.good_outcomes if each.dataset == dataset]
+    if carrying and not any(name in each.values for each in earlier):
+        for field in {field for each in earlier for field in each.verdict.row} - beside.keys():
+            candidate.add_clue(field, 1, "it began to arrive when the field stopped")
+    return candidate
+
+
+def _from_control(
+    case: Case, dataset: str, home: Revision, form: Form, name: str, outcomes: Sequence[Outcome]
+) -> Candidate:
+    contract = case.contracts[dataset]
+    candidate = from_values(case, dataset, name, outcomes)
+    candidate.controls = [each for each in form.controls if each.name == name]
+    if not candidate.values:
+        offered = [each.attributes.get("value", "on") for each in candidate.controls if each.type == "radio"]
+        candidate.values = [each for each in (*candidate.controls[0].options, *offered) if each.strip()]
+    # An alias holds for the whole page, so it must be right in every form that has the name.
+    for other in home.page.forms:
+        for field in _fields_of(contract, case.writer, other.names) if name in other.names else ():
+            candidate.vetoes[field] = Veto("one form has both", final=True)
+    for revision in (case.revision, *case.earlier):
+        for other in revision.page.forms:
+            if revision is not home and name not in other.names:
+                _compare_forms(candidate, contract, form, other, revision)
+    return candidate
+
+
+def _compare_forms(candidate: Candidate, contract: Contract, form: Form, other: Form, of: Revision) -> None:
+    """Look in another revision's form for the same control under a declared name."""
+    control = candidate.controls[0]
+    for twin in other.controls:
+        field = None if twin.name in form.names else contract.resolve(twin.name, of.writer)
+        if not field or any("revision" in clue.text for clue in candidate.clues.get(field.name, ())):
+            continue
+        labels = [spaced(each.label or each.attributes.get("placeholder", "")) for each in (control, twin)]
+        relabelled = all(labels) and labels[0] != labels[1]
+        identity = control.attributes.get("id")
+        where = f"{twin.name!r} in revision {of.number}"
+        if all(labels) and not relabelled and control.legend == twin.legend:
+            candidate.add_clue(field.name, 8, f"the control with the same label is {where}")
+        elif identity and identity == twin.attributes.get("id"):
+            # Form builders number their ids, and give a freed number to another control.
+            candidate.add_clue(field.name, 2 if relabelled else 8, f"the control with the same id is {where}")
+        elif not relabelled and control.type == twin.type and _same_place(control, form, twin, other):
+            candidate.add_clue(field.name, 2, f"the control in the same place is {where}")
+
+
+def _same_place(control: Control, form: Form, twin: Control, other: Form) -> bool:
+    ours, theirs = ([*dict.fromkeys(each.name for each in one.controls)] for one in (form, other))
+    return len(ours) == len(theirs) and ours.index(control.name) == theirs.index(twin.name)
+
+
+def _fields_of(contract: Contract, writer: str, names: Iterable[str]) -> set[str]:
+    return {field.name for name in names if (field := contract.resolve(name, writer))}

@@ -1,0 +1,114 @@
+"""What is weighed: the things a writer sends that have no field, and the fields that get nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from driftmend.contracts.fields import Field
+from driftmend.contracts.model import Contract
+from driftmend.intake.pages.markup import Control
+from driftmend.intake.revisions import Revision
+from driftmend.repairs.contract.finding import meanings
+
+# Every pair is weighed, so these bound the work.
+MAX_CANDIDATES = 200
+MAX_VACANCIES = 200
+
+
+class Clue(NamedTuple):
+    """`text` is shown to people and never holds a submitted value. A negative weight speaks against."""
+
+    weight: float
+    text: str
+
+
+class Veto(NamedTuple):
+    """A person's answer overrules a veto unless it is `final`."""
+
+    text: str
+    final: bool = False
+
+
+@dataclass(eq=False)
+class Candidate:
+    """A name that the contract lacks, or a path in an event that the mapping does not use."""
+
+    name: str
+    is_path: bool = False
+    controls: Sequence[Control] = ()
+    values: list[Any] = field(default_factory=list)
+    spellings: Sequence[str] = ()
+    """What else it is called, such as the path that feeds it."""
+    is_owners: bool = True
+    """Whether the owner's markup or mapping names it, and not only a sender."""
+    clues: dict[str, list[Clue]] = field(default_factory=dict)
+    """By field, what the writer's history says."""
+    vetoes: dict[str, Veto] = field(default_factory=dict)
+
+    @property
+    def control(self) -> Control | None:
+        return self.controls[0] if self.controls else None
+
+    def add_clue(self, field_name: str, weight: float, text: str) -> None:
+        self.clues.setdefault(field_name, []).append(Clue(weight, text))
+
+
+@dataclass(eq=False)
+class Vacancy:
+    field: Field
+    meaning: str | None
+    earlier: Sequence[Any] = ()
+    """The values that it had in earlier good submissions."""
+    former: str = ""
+    """The path that fed it."""
+    takes_paths: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.field.name
+
+
+@dataclass(eq=False)
+class Scene:
+    """One form, or one write of a mapping, against one dataset."""
+
+    dataset: str
+    contract: Contract
+    revision: Revision
+    candidates: list[Candidate]
+    vacancies: list[Vacancy]
+    neighbours: frozenset[str] = frozenset()
+    """The meanings of all that is sent together."""
+    write: int | None = None
+
+    def __post_init__(self) -> None:
+        del self.candidates[MAX_CANDIDATES:]
+        self.vacancies.sort(key=lambda each: not each.field.required)
+        del self.vacancies[MAX_VACANCIES:]
+
+
+def vacancies_of(contract: Contract, taken: set[str], earlier: Sequence[Mapping[str, Any]]) -> list[Vacancy]:
+    """`earlier` holds the rows of good submissions."""
+    declared = {name: _meaning_of(each) for name, each in contract.fields.items()}
+    neighbours = {each for each in declared.values() if each}
+    return [
+        Vacancy(
+            each,
+            (meaning := declared[name]) and meanings.among(meaning, neighbours),
+            [row[name] for row in earlier if name in row],
+        )
+        for name, each in contract.fields.items()
+        if name not in taken
+    ]
+
+
+def _meaning_of(declared: Field) -> str | None:
+    for text in (declared.name, declared.schema.get("title")):
+        reading = meanings.read(text) if isinstance(text, str) else None
+        if reading and reading.meanings:
+            meaning = reading.meanings[-1]
+            # `email_verified` is no e-mail address, and `product_name` no person's name.
+            is_other = reading.after or (meaning == meanings.BARE_NAME and reading.before)
+            if not is_other or meaning in ("birth date", *meanings.CONSENTS):
+                return meaning
+    return "email" if declared.schema.get("format") == "email" else None

@@ -1,0 +1,45 @@
+"""What values look like."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+from statistics import median
+from typing import Any
+
+_SHAPES = {
+    "email": re.compile(r"[^@\s]+@[^@\s]+\.[^@\s.]+"),
+    "website": re.compile(r"(https?://|www\.)\S+"),
+    "date": re.compile(r"\d{4}-\d\d-\d\d([T ].*)?"),
+    "phone": re.compile(r"(?=.*\D)\+?(?:[ ()./-]{0,2}\d){7,15}"),
+}
+_PREFIX = re.compile(r"[A-Za-z]{1,8}[_-](?=\w*\d)")
+SHAPE_WORDS = {
+    "email": "e-mail addresses",
+    "website": "web addresses",
+    "date": "dates",
+    "phone": "phone numbers",
+}
+
+
+def shape_of(values: Sequence[Any]) -> str | None:
+    """The shape of most of them. For codes such as `ord_17` it is their prefix."""
+    shapes = Counter(_shape(value.strip()) if isinstance(value, str) else None for value in values)
+    return next((shape for shape, count in shapes.items() if count * 2 > len(values)), None)
+
+
+def _shape(text: str) -> str | None:
+    if len(text) > 300:
+        return None
+    named = next((name for name, pattern in _SHAPES.items() if pattern.fullmatch(text)), None)
+    return named or (prefix[0] if (prefix := _PREFIX.match(text)) else None)
+
+
+def size_of(values: Sequence[Any]) -> float | None:
+    """The typical size of the numbers among them."""
+    sizes = []
+    for value in values:
+        is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+        if is_number or (isinstance(value, str) and re.fullmatch(r"-?\d{1,30}(\.\d+)?", value)):
+            sizes.append(abs(float(Decimal(value))))
+    return median(sizes) or None if sizes else None

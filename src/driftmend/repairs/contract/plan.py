@@ -1,0 +1,149 @@
+"""A plan: the four edits that a repair may make, what they are bound to, and what they give."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+import yaml
+
+from driftmend.contracts.jsontext import dump_json
+from driftmend.contracts.model import ALIASES, Contract
+from driftmend.intake.events.mapping import EventMapping, Write
+from driftmend.intake.events.paths import Path
+from driftmend.intake.pages.markup import Page
+from driftmend.intake.revisions import Revision
+from driftmend.repairs.records import hash_plan
+
+_SENTENCES = {
+    "alias": "Take {name!r} as {field!r} in dataset {dataset}.",
+    "rename_control": "Rename the control {name!r} to {field!r}.",
+    "add_field": "Add the optional field {field!r} to dataset {dataset}.",
+    "repoint": "Read {field!r} of dataset {dataset} from {path}.",
+}
+_DIFF_WIDTH = 2000
+
+
+@dataclass(frozen=True)
+class Edit:
+    op: Literal["alias", "rename_control", "add_field", "repoint"]
+    dataset: str
+    field: str
+    name: str | None = None
+    path: str | None = None
+    write: int | None = None
+    schema: Mapping[str, Any] | None = None
+
+    def __str__(self) -> str:
+        return _SENTENCES[self.op].format(**vars(self))
+
+    def to_json(self) -> dict[str, Any]:
+        """As people and scripts see it."""
+        named = {"name": self.name} if self.op in ("alias", "rename_control") else {}
+        return {"op": self.op, **named, "field": self.field} | ({"path": self.path} if self.path else {})
+
+    @property
+    def fingerprint(self) -> str:
+        return hash_plan([self.dataset, self.to_json(), self.write])[:16]
+
+
+@dataclass(frozen=True)
+class Plan:
+    edits: Sequence[Edit]
+    basis: str
+    revision: int
+    diff: str
+    caution: str | None = None
+    """Why a person must see it whatever the owner's approval setting."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Plan":
+        return replace(cls(**stored), edits=[Edit(**each) for each in stored["edits"]])
+
+
+def basis_of(contracts: Mapping[str, Contract], revision: Revision) -> str:
+    """Changes with every edit to the writer or its contracts, but for the aliases of other writers."""
+    schemas = {
+        name: dump_json({**each.schema, ALIASES: each.aliases.get(revision.writer)})
+        for name, each in contracts.items()
+    }
+    return hash_plan([revision.number, schemas])
+
+
+def edited(
+    contracts: Mapping[str, Contract], revision: Revision, edits: Sequence[Edit]
+) -> tuple[dict[str, Contract], Revision]:
+    """What did not change comes back as the same object."""
+    changed, content = dict(contracts), revision.content
+    for edit in edits:
+        contract = changed[edit.dataset]
+        if edit.op == "add_field":
+            changed[edit.dataset] = contract.with_field(edit.field, edit.schema or {})
+        elif edit.op == "repoint":
+            assert isinstance(content, EventMapping) and edit.write is not None and edit.path
+            write = content.writes[edit.write]
+            key = mapped_name(contract, revision.writer, write, edit.field)
+            content = content.with_path(edit.write, key, _falling_back(write, key, edit.path))
+        elif edit.op == "alias":
+            assert edit.name
+            changed[edit.dataset] = contract.with_alias(revision.writer, edit.name, edit.field)
+        else:
+            assert isinstance(content, Page) and edit.name
+            content = content.with_control_renamed(edit.name, edit.field)
+    return changed, revision if content is revision.content else revision.followed_by(content)
+
+
+def mapped_name(contract: Contract, writer: str, write: Write, field: str) -> str:
+    """The write may produce the field under an alias."""
+    names = (
+        name for name in write.fields or () if (each := contract.resolve(name, writer)) and each.name == field
+    )
+    return next(names, field)
+
+
+def _falling_back(write: Write, key: str, path: str) -> str:
+    """Senders retry and roll out slowly, so events of the old shape must go on giving their rows."""
+    former = (write.fields or {}).get(key)
+    if former is None:
+        return path
+    choices = []
+    for each in (Path(path, "The new path"), former):
+        choices.append(each.text)
+        # Only a plain path reaches from an element into the event by itself.
+        if write.each and each.steps and len(each.steps) > 1:
+            choices.append(f"event().{each.text}")
+    return f"not_null({', '.join(choices)})"
+
+
+def diff_of(contracts: Mapping[str, Contract], revision: Revision, edits: Sequence[Edit]) -> str:
+    after, next_revision = edited(contracts, revision, edits)
+    what = "page" if isinstance(revision.content, Page) else "event pipeline"
+    lines = list(_diff(f"{what} {revision.writer}", _text(revision), _text(next_revision)))
+    for name, contract in contracts.items():
+        lines += _diff(f"contract {name}", _as_yaml(contract), _as_yaml(after[name]))
+    return "\n".join(lines)
+
+
+def _text(revision: Revision) -> str:
+    content = revision.content
+    return content.text if isinstance(content, Page) else content.source.decode(errors="replace")
+
+
+def _as_yaml(contract: Contract) -> str:
+    return yaml.safe_dump(yaml.safe_load(dump_json(contract.schema)), sort_keys=False, allow_unicode=True)
+
+
+def _diff(title: str, before: str, after: str) -> Iterator[str]:
+    return difflib.unified_diff(_lines(before), _lines(after), title, title, lineterm="", n=2)
+
+
+def _lines(text: str) -> list[str]:
+    """A minified page is one line, and is shown a tag a line."""
+    return [
+        part
+        for line in text.splitlines()
+        for part in (line.replace("<", "\n<").splitlines() if len(line) > _DIFF_WIDTH else [line])
+    ]
