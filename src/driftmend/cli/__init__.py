@@ -7,7 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from driftmend.cli.output import fail
+from driftmend.cli.output import fail, without_passwords
 from driftmend.errors import DriftmendError
 from driftmend.version import __version__
 
@@ -55,6 +55,9 @@ class _LazyGroup(TyperGroup):
             return super().invoke(ctx)
         except DriftmendError as error:
             fail(error)
+        except typer.TyperException as error:
+            error.message = without_passwords(error.message)
+            raise
 
 
 app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -77,6 +77,13 @@ def confirm(question: str, yes: bool) -> bool:
         raise InvalidInput("Nothing was changed: no answer was given.", "Pass --yes to go ahead.") from None
 
 
+def without_passwords(text: str) -> str:
+    """For a message that repeats what was typed, which may be a URL in the wrong place."""
+    text = re.sub(r"(://[^:/\s]*:)\S+@", r"\1***@", text)
+    return re.sub(r"(?i)([?&]\w*(?:pass|pwd|secret|token)\w*=)[^&\s]+", r"\1***", text)
+
+
 def fail(error: DriftmendError) -> NoReturn:
-    say(f"Error: {error.cause}", *(error.hint or "").splitlines(), err=True)
+    lines = [f"Error: {error.cause}", *(error.hint or "").splitlines()]
+    say(*(line if "://USER:PASSWORD@" in line else without_passwords(line) for line in lines), err=True)
     sys.exit(Exit.REFUSED)

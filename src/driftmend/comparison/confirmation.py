@@ -8,7 +8,17 @@ from itertools import islice, zip_longest
 from driftmend.comparison.equality import SIDES, SOURCE, TARGET
 from driftmend.comparison.following import MOST_SAMPLED, following
 from driftmend.comparison.forms import SECOND, sortable
-from driftmend.comparison.looks import Look, Trace, digest, is_proved, look, most_looks, shown_rows, unmatched
+from driftmend.comparison.looks import (
+    Look,
+    Trace,
+    digest,
+    is_proved,
+    look,
+    most_looks,
+    next_batch,
+    shown_rows,
+    unmatched,
+)
 from driftmend.comparison.options import Options
 from driftmend.comparison.pair import Key, KeyForm, Pair, on_both
 from driftmend.comparison.pairing import Refusal
@@ -26,7 +36,6 @@ from driftmend.engines.catalog import Column, Kind, Row
 # A suspect: its key's spellings, and what the last look saw.
 Suspect = tuple[list[Key], Trace | None]
 OnDifference = Callable[[Difference], None]
-_BATCH_BYTES = 8 << 20
 
 
 class Confirmation:
@@ -126,25 +135,13 @@ class Confirmation:
                         continue
                 self._record(form, keys[0], sources, targets, repeated)
             self._since = seen.ended
-            self._resize(seen, len(batch))
+            self._size = next_batch(len(batch), seen.size(self._wide), self._most)
 
     def _read(self, keys: list[Key], timeout: float) -> Look:
         if self._pair.link.confirmation != "reread":
             return look(self._pair, keys, timeout)
         source, target = on_both(self._executor, lambda side: self._pair.find(side, keys))
         return Look(source, target, (None, None), True, time.monotonic())
-
-    def _resize(self, seen: Look, count: int) -> None:
-        """Rows may be of any size, so a batch grows only as far as those seen so far allow."""
-        values = (
-            each.row[at]
-            for found in seen[:2]
-            for rows in found.values()
-            for each in rows
-            for at in self._wide
-        )
-        size = sum(len(value) for value in values if isinstance(value, str | bytes))
-        self._size = max(1, min(self._most, self._size * 4, _BATCH_BYTES * count // (size + 1)))
 
     def _record(
         self, form: KeyForm, key: Key, sources: list[Row], targets: list[Row], repeated: bool

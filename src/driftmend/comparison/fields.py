@@ -1,7 +1,7 @@
 """How a pair of columns enters the two sides' lines, so that identical text always means equal values."""
 
 from driftmend.comparison.equality import NO_CONVERSION, SIDES, SOURCE, Rule, Side
-from driftmend.engines.catalog import Kind
+from driftmend.engines.catalog import SHORT, Kind
 from driftmend.engines.lines import Field, Style
 
 _OWN_STYLES = {
@@ -9,7 +9,6 @@ _OWN_STYLES = {
     Kind.FLOAT: Style.FLOAT,
     Kind.BYTES: Style.HEX,
 }
-_SHORT = 250
 
 
 def fields_for(rule: Rule, *, key: bool, keyless: bool) -> tuple[Field, Field]:
@@ -22,7 +21,7 @@ def fields_for(rule: Rule, *, key: bool, keyless: bool) -> tuple[Field, Field]:
         rule.kind in (Kind.TEXT, Kind.BYTES, Kind.JSON, Kind.OTHER)
         and not key
         and (exact or not keyless)
-        and not all((column.length or _SHORT + 1) <= _SHORT for column in rule.columns)
+        and not all(0 < (column.length or 0) <= SHORT for column in rule.columns)
     )
     source, target = (
         Field(

@@ -124,7 +124,7 @@ def as_json(value: Value) -> Form:
     try:
         return _JSON_WRITER.encode(_JSON_READER.decode(text))
     except (ValueError, RecursionError, DecimalException):
-        return Unreadable(text)
+        return Unreadable(value)
 
 
 def _nanoseconds(hours: str | None, minutes: str | None, seconds: str | None, fraction: str | None) -> int:

@@ -4,24 +4,34 @@ A row that differs may only be late. It is drift if its source row held still ac
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
 from driftmend.comparison.equality import SOURCE, TARGET
 from driftmend.comparison.pair import Key, KeyForm, Pair
-from driftmend.engines.catalog import Row
+from driftmend.engines.catalog import Row, Value
 from driftmend.engines.link import Link
 from driftmend.engines.lookup import Lookup, Seen
 
 # Without row versions a row can change and change back unseen, so it has to be seen still more often.
 _LOOKS_WITHOUT_VERSIONS = 3
+_BYTES_A_LOOK = 8 << 20
 Found = dict[KeyForm, list[Seen]]
 
 
 def digest(rows: Sequence[object]) -> str:
     return xxh3_128_hexdigest(ascii(sorted(map(ascii, rows)) if len(rows) > 1 else rows).encode())
+
+
+def size_of(values: Iterable[Value]) -> int:
+    return sum(len(value) for value in values if isinstance(value, str | bytes))
+
+
+def next_batch(keys: int, size: int, most: int) -> int:
+    """Rows may be of any size, so a batch grows only as far as the last, of `size` bytes, allows."""
+    return max(1, min(most, keys * 4, _BYTES_A_LOOK * keys // (size + 1)))
 
 
 class Look(NamedTuple):
@@ -34,6 +44,11 @@ class Look(NamedTuple):
     # No commit that had reached the target was still hidden at the source.
     visible: bool
     ended: float
+
+    def size(self, places: Sequence[int]) -> int:
+        """The bytes in these columns. The source's rows may be shorter than the target's."""
+        rows = (each.row for found in self[:2] for seen in found.values() for each in seen)
+        return size_of(row[at] for row in rows for at in places if at < len(row)) if places else 0
 
 
 def look(pair: Pair, keys: Sequence[Key], timeout: float, target_lookup: Lookup | None = None) -> Look:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from driftmend.comparison.equality import NO_CONVERSION, SOURCE, TARGET, Rule
+from driftmend.comparison.inheritance import as_compared
 from driftmend.comparison.links import Links
 from driftmend.comparison.names import find_name, pair_names, suggest
 from driftmend.comparison.options import Conversion, Options
@@ -57,7 +58,14 @@ def pair_tables(source: Database, target: Database, options: Options, link: Link
             if choice.refusal or choice.target not in targets:
                 raise Refusal(choice.refusal or "The target table was dropped.")
             tables.append(
-                _pair((source, target), sources[choice.source], targets[choice.target], settings, links)
+                _pair(
+                    (source, target),
+                    sources[choice.source],
+                    targets[choice.target],
+                    settings,
+                    links,
+                    selection,
+                )
             )
         except Refusal as refusal:
             tables.append(Refused(source.label(choice.source), choice.source, choice.target, str(refusal)))
@@ -66,7 +74,12 @@ def pair_tables(source: Database, target: Database, options: Options, link: Link
 
 
 def _pair(
-    databases: tuple[Database, Database], source: Table, target: Table, settings: Settings, links: Links
+    databases: tuple[Database, Database],
+    source: Table,
+    target: Table,
+    settings: Settings,
+    links: Links,
+    selection: Selection,
 ) -> Pair:
     first, second = databases
     if (first.identity, source.name) == (second.identity, target.name):
@@ -74,7 +87,9 @@ def _pair(
             f"The source and the target are the same table, {source.name}.", "Check the two URLs."
         )
     link, coverage = links.for_tables(source, target)
-    notes = []
+    source, target, notes = as_compared(
+        source, target, selection.counterparts, streamed=link.confirmation == "position"
+    )
     names = [column.name for column in source.columns if column.name not in settings.exclude]
     if coverage.columns is not None:
         # Generated columns are never published, yet the target computes them too.
@@ -111,7 +126,10 @@ def _pair(
         unrepairable = target.unwritable
     if coverage.doubt:
         notes.append(f"Lag could not be confirmed by position: {coverage.doubt}")
-    filters = (both(settings.filters[SOURCE], coverage.row_filter), settings.filters[TARGET])
+    filters = (
+        both(first.dialect.with_own_quotes(settings.filters[SOURCE]), coverage.row_filter),
+        second.dialect.with_own_quotes(settings.filters[TARGET]),
+    )
     return Pair(
         first.label(source.name),
         databases,
@@ -163,6 +181,8 @@ def _choose_key(source: Table, target: Table, paired: dict[str, str], settings: 
 def _remarks(rules: Sequence[Rule], key_size: int) -> Iterator[str]:
     for at, rule in enumerate(rules):
         name, declared = rule.columns[SOURCE].name, rule.conversion
+        if any(column.ambiguous for column in rule.columns):
+            raise Refusal(f"Different values of {name} can have the same text.", "Leave it out with -x.")
         if problem := rule.conversion_problem():
             raise Refusal(f"The conversion of {name} cannot apply: {problem}.", "Correct the options file.")
         if (

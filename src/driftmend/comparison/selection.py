@@ -28,6 +28,8 @@ class Selection:
         self.finder = TableFinder(self._listed, source.default_schema)
         self.choices = self._choose()
         self.notes: list[str] = []
+        # For every source table, chosen or not: its target table, and whether that is a base table.
+        self.counterparts: dict[TableName, tuple[TableName, bool]] = {}
         for pattern, settings in options.tables.items():
             for name in self._existing(pattern):
                 if name in self.choices:
@@ -106,7 +108,14 @@ class Selection:
                     f"The target has no table {missing}. Create it, or map it with -t TABLE=TARGET_TABLE."
                 )
         self._refuse_shared_targets()
+        for name in self._listed:
+            same = paired[name.schema].get(name.name)
+            chosen = self.choices[name].target if name in self.choices else None
+            if counterpart := chosen or (TableName(schemas[name.schema], same) if same else None):
+                self.counterparts[name] = counterpart, listed[counterpart]
         if not self._options.select:
+            if virtual := [name.name for name in self._source.virtual_tables()]:
+                self.notes.append(f"Virtual tables are compared only when named: {', '.join(virtual)}.")
             self._note_unpaired(target, {name for name, base in listed.items() if base}, finder)
         return list(self.choices.values())
 

@@ -27,7 +27,9 @@ class StreamScan:
             table, where = pair.tables[side], pair.filters[side]
             # A keyless table needs one snapshot, and a filter may have a better index than the key's.
             walk = table.walk if not where and (pair.key_size or pair.databases[side].is_local_file) else ()
-            self._readers.append(pair.reader(side, walk))
+            reader = pair.reader(side, walk)
+            reader.step = pace.rows_a_range(reader.step)
+            self._readers.append(reader)
         self.rows = [0, 0]
 
     def run(self, suspects: Suspects) -> list[int]:

@@ -12,6 +12,8 @@ Row = tuple[Value, ...]
 
 # What the name of each table that trigger capture keeps at a source starts with.
 OWN_TABLES = "driftmend_log_"
+# A column of up to this length needs no care for its values' size.
+SHORT = 250
 
 
 class Kind(Enum):
@@ -50,12 +52,20 @@ class Column:
     zoned: bool = False  # a timestamp that is an instant
     pads_fraction: bool = False  # a time's text always has all its digits
     loose: bool = False  # holds any value, whatever its declared kind
+    ambiguous: bool = False  # different values may have the same text
     generated: bool = False
     always_identity: bool = False
     auto_updated: bool = False  # ON UPDATE CURRENT_TIMESTAMP
     sequence: str | None = None
     # Two columns that share one of these names sort alike, and each takes the other's values as bounds.
     orders: frozenset[str] = frozenset()
+
+    @property
+    def unbounded(self) -> bool:
+        return (
+            self.kind in (Kind.TEXT, Kind.BYTES, Kind.JSON, Kind.OTHER)
+            and not 0 < (self.length or 0) <= SHORT
+        )
 
     def __hash__(self) -> int:
         # Columns key a dictionary for each row written, and hashing every field showed in profiles.
@@ -81,7 +91,9 @@ class Table:
     range_keys: tuple[tuple[str, ...], ...] = ()  # unique keys whose ranges are cheap to read
     walk: tuple[Column, ...] = ()  # the best of those, or a hidden row id
     view: bool = False
-    inherited: bool = False  # other tables' rows show through it
+    heirs: tuple[TableName, ...] = ()  # the tables that inherit from it, at any depth
+    inherited: bool = False  # it is read without the rows of those
+    deferred_checks: bool = False  # it has a constraint that only a trigger enforces
     unwritable: str | None = None  # why it cannot be repaired safely
 
     def column(self, name: str) -> Column:
@@ -94,3 +106,19 @@ class ForeignKey:
     columns: tuple[str, ...]
     parent: TableName
     parent_columns: tuple[str, ...]
+    # The two tables as declared, where `child` or `parent` only shares rows with one, by partitioning.
+    declared: tuple[TableName, TableName] | None = None
+
+    @property
+    def ends(self) -> tuple[TableName, TableName]:
+        return self.declared or (self.child, self.parent)
+
+
+@dataclass(frozen=True)
+class Trigger:
+    table: TableName
+    name: str
+    actions: str  # names those of insert, update and delete that fire it
+    body: str
+    # Whether it fires only with the database's own checks on, or only with them off.
+    when_checked: bool | None = None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import ClassVar, Self
 
-from driftmend.engines.catalog import Column, ForeignKey, Row, Table, TableName
+from driftmend.engines.catalog import Column, ForeignKey, Row, Table, TableName, Trigger
 from driftmend.engines.dialect import Dialect, Scan
 from driftmend.engines.link import Link
 from driftmend.engines.session import Rejected, Rows, Session
@@ -62,6 +62,18 @@ class Database(ABC):
     @abstractmethod
     def foreign_keys(self, names: Collection[TableName]) -> list[ForeignKey]:
         """Every foreign key from or to one of the tables."""
+
+    def triggers(self, names: Collection[TableName]) -> list[Trigger]:
+        """What runs when a row of one of the tables is written."""
+        return []
+
+    def virtual_tables(self) -> list[TableName]:
+        """Tables that a module keeps, such as search indexes."""
+        return []
+
+    def largest_value(self) -> int | None:
+        """About the most bytes of values that one statement can carry."""
+        return None
 
     def missing_write_grants(self, table: Table) -> list[str]:
         """The statements that would let this user repair the table."""

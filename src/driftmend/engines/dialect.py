@@ -1,5 +1,6 @@
 """The SQL that compare and repair send. An engine's dialect says only how it differs."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ class Scan:
 class Dialect(ABC):
     lock_rows = ""
     insert_option = ""
+    text_pattern = "'[^']*'"
     # Two databases with the same name here may digest in a cheaper way than by their lines.
     hash_family: str | None = None
     # It has `row_hash` and `bucket`.
@@ -88,6 +90,18 @@ class Dialect(ABC):
         # The line break ends a trailing comment in a user's filter.
         present = [f"({condition}\n)" for condition in conditions if condition]
         return " WHERE " + " AND ".join(present) if present else ""
+
+    def with_own_quotes(self, condition: str | None) -> str | None:
+        """A user's SQL, with "names" quoted our way. MySQL and SQLite may take them for text."""
+        if not condition or self.quote("") == '""':
+            return condition
+        token = rf'{self.text_pattern}|`[^`]*`|--\s[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)"'
+        return re.sub(
+            token,
+            lambda found: found[0] if found[1] is None else self.quote(found[1].replace('""', '"')),
+            condition,
+            flags=re.DOTALL,
+        )
 
     def key_literal(self, column: Column, value: Value) -> str:
         return self.literal(column, value)

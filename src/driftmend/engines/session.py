@@ -60,6 +60,10 @@ class Session(ABC):
         `beside_applier` says that a replica's applier writes here too: then no lock is waited for.
         """
 
+    def enforce_constraints(self) -> None:
+        """Where a table has `deferred_checks`: turn on, for this transaction, what `begin` turned off."""
+        raise NotImplementedError
+
     def suspend_foreign_keys(self) -> None:  # noqa: B027 - not every engine can
         """Put off or drop the checks for this transaction, so that rows can refer to each other."""
 

@@ -93,7 +93,7 @@ def parse_url(text: str, variables: Mapping[str, str] = os.environ) -> Url:
     found = _SERVERS[0].fullmatch(rest) or _SERVERS[1].fullmatch(rest)
     port = part(found["port"]) if found else ""
     # Then what looks like an option may be the end of a password.
-    ambiguous = found and re.search(r"@[\w.-]+(:\d+)?/", found["query"] or "")
+    ambiguous = found and re.search(r"@[\w.-]+(:\d+)?/|&[^=&]+(&|$)", found["query"] or "")
     if not found or ambiguous or (port and not (port.isdecimal() and 0 < int(port) < 65536)):
         # The text is not repeated: we cannot tell which part of it is the password.
         raise InvalidInput(

@@ -181,6 +181,7 @@ def _column(generated: bool, name: str, declared: str, nullable: bool, default: 
         digits=int(decimal[1]) if decimal else digits,
         single=declared == "FLOAT",
         zoned=declared == "TIMESTAMP WITH TIME ZONE",
+        ambiguous="UNION(" in re.sub(_QUOTED, "", declared),
         generated=generated,
         sequence=sequence[1] if sequence else None,
     )

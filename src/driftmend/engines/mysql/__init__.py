@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from functools import cached_property
 
-from driftmend.engines.catalog import ForeignKey, Table, TableName
+from driftmend.engines.catalog import ForeignKey, Table, TableName, Trigger
 from driftmend.engines.database import Database
 from driftmend.engines.link import Link
 from driftmend.engines.mysql import catalog
@@ -48,6 +48,13 @@ class Engine(Database):
 
     def foreign_keys(self, names: Collection[TableName]) -> list[ForeignKey]:
         return catalog.foreign_keys(self, names)
+
+    def triggers(self, names: Collection[TableName]) -> list[Trigger]:
+        return catalog.triggers(self, names)
+
+    def largest_value(self) -> int:
+        # Long bytes are sent in Base64.
+        return int(self.read("SELECT @@max_allowed_packet")[0][0]) * 3 // 4 - 4096
 
     def missing_write_grants(self, table: Table) -> list[str]:
         grants = self.grants

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from driftmend.engines.catalog import Column, ForeignKey, Kind, Table, TableName
+from driftmend.engines.catalog import Column, ForeignKey, Kind, Table, TableName, Trigger
 from driftmend.engines.database import Database
 from driftmend.engines.mysql.dialect import text_literal
 from driftmend.engines.session import Rows
@@ -27,7 +27,8 @@ _KINDS = {
 }
 _COLUMN_FACTS = (
     "column_name, data_type, column_type, is_nullable = 'YES', coalesce(numeric_scale, datetime_precision),"
-    " coalesce(character_maximum_length, numeric_precision), character_set_name, collation_name, lower(extra)"
+    " coalesce(character_maximum_length, numeric_precision), character_set_name, collation_name,"
+    " lower(extra), generation_expression = 'ROW END'"
 )
 
 
@@ -66,11 +67,13 @@ def describe(database: Database, names: Collection[TableName], mariadb: bool) ->
         clauses = {clause for (clause,) in checks.get(name, [])}
         described = {
             row[0]: _column(
-                database.version, f"json_valid({database.dialect.quote(row[0])})" in clauses, *row
+                database.version, f"json_valid({database.dialect.quote(row[0])})" in clauses, *row[:-1]
             )
             for row in columns[name]
         }
-        whole, prefixed = _unique_indexes(indexes[name])
+        # A system-versioned table adds this column to each key. It is the same in all current rows.
+        row_end = {row[0] for row in columns[name] if row[-1]}
+        whole, prefixed = _unique_indexes([row for row in indexes[name] if row[2] not in row_end])
         whole = {index: key for index, key in whole.items() if set(key) <= set(described)}
         range_keys = [
             key
@@ -108,6 +111,16 @@ def foreign_keys(database: Database, names: Collection[TableName]) -> list[Forei
         for (_, child, parent), pairs in parts.items()
         if child in names or parent in names
     ]
+
+
+def triggers(database: Database, names: Collection[TableName]) -> list[Trigger]:
+    schemas = ", ".join(map(text_literal, {name.schema for name in names}))
+    found = database.read(
+        "SELECT event_object_schema, event_object_table, trigger_name, lower(event_manipulation),"
+        " coalesce(action_statement, '') FROM information_schema.triggers"
+        f" WHERE trigger_schema IN ({schemas})"
+    )
+    return [Trigger(TableName(*row[:2]), *row[2:]) for row in found if TableName(*row[:2]) in names]
 
 
 def _unique_indexes(rows: Rows) -> tuple[dict[str, tuple[str, ...]], set[str]]:

@@ -1,3 +1,4 @@
+from base64 import b64encode
 from collections.abc import Sequence
 from decimal import Decimal
 from math import isfinite
@@ -27,6 +28,7 @@ def text_literal(text: str) -> str:
 class MySqlDialect(Dialect):
     lock_rows = " FOR UPDATE"
     hides_columns = True
+    text_pattern = r"'(?:[^'\\]|\\.)*'"
     hash_family = "mysql"
 
     def quote(self, name: str) -> str:
@@ -36,7 +38,9 @@ class MySqlDialect(Dialect):
         if value is None:
             return "NULL"
         if isinstance(value, bytes):
-            return f"_binary x'{value.hex()}'"
+            # A statement's size is limited, and hexadecimal doubles a value's.
+            long = len(value) > 1 << 16
+            return f"FROM_BASE64('{b64encode(value).decode()}')" if long else f"_binary x'{value.hex()}'"
         if isinstance(value, str):
             if column.kind is not Kind.BITS:
                 return text_literal(value)

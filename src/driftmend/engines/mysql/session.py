@@ -4,6 +4,7 @@ import re
 import ssl
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import pymysql
@@ -39,6 +40,9 @@ _LOST = {0, 1053, 1152, 1153, 1158, 1159, 1160, 1161, 1927, 2006, 2013, 2014, 20
 _DENIED = {1044, 1045, 1142, 1143, 1227, 1290}
 _BAD_VALUE = {1264, 1265, 1292, 1366, 1367, 1406, 1525}
 _CUT_SHORT = {1260, 1301}
+_CANNOT_CONVERT = {1977, 3854}
+# No server takes less.
+_SMALL_STATEMENT = 200_000
 
 
 def connection_options(url: Url) -> dict[str, Any]:
@@ -174,8 +178,18 @@ class MySqlSession(Session):
         if self._was_cut(cursor.warning_count):
             raise too_large
 
+    @cached_property
+    def _largest_statement(self) -> int:
+        return int(self.execute("SELECT @@max_allowed_packet")[0][0]) - 1
+
     def _was_cut(self, warnings: int) -> bool:
         codes = [row[1] for row in self.execute("SHOW WARNINGS")] if warnings else []
+        if not _CANNOT_CONVERT.isdisjoint(codes):
+            # The server sends "?" for each, so different values would look equal.
+            raise Rejected(
+                "A text column holds bytes that its character set does not have.",
+                "Correct them, or leave the column out with -x.",
+            )
         # Past the number that the server lists, any of them might be.
         return len(codes) < warnings or not _CUT_SHORT.isdisjoint(codes)
 
@@ -196,6 +210,9 @@ class MySqlSession(Session):
         self._set("foreign_key_checks = 0", "foreign_key_checks = 1")
 
     def execute(self, sql: str) -> Rows:
+        # The server would drop the connection.
+        if len(sql) > _SMALL_STATEMENT and len(sql.encode()) >= self._largest_statement:
+            raise Rejected("The values are too large for the server to take.", "Raise max_allowed_packet.")
         with self._translated():
             self._cursor.execute(sql)
             return list(self._cursor.fetchall())

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from driftmend.engines.catalog import Column, ForeignKey, Kind, Table, TableName
+from driftmend.engines.catalog import Column, ForeignKey, Kind, Table, TableName, Trigger
 from driftmend.engines.database import Database
 from driftmend.engines.link import Link
-from driftmend.engines.postgres import catalog
+from driftmend.engines.postgres import catalog, dependencies
 from driftmend.engines.postgres.dialect import PostgresDialect, text_literal
 from driftmend.engines.postgres.link import SourceLog, standby_links, subscription_links
 from driftmend.engines.postgres.session import PostgresSession
@@ -44,7 +44,10 @@ class Engine(Database):
         return catalog.describe(self, names, self._collation)
 
     def foreign_keys(self, names: Collection[TableName]) -> list[ForeignKey]:
-        return catalog.foreign_keys(self, names)
+        return dependencies.foreign_keys(self, names)
+
+    def triggers(self, names: Collection[TableName]) -> list[Trigger]:
+        return dependencies.triggers(self, names)
 
     def missing_write_grants(self, table: Table) -> list[str]:
         name = self.dialect.name(table)

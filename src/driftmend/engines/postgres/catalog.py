@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from driftmend.engines.catalog import Column, ForeignKey, Kind, Table, TableName
+from driftmend.engines.catalog import Column, Kind, Table, TableName
 from driftmend.engines.database import Database
 from driftmend.engines.postgres.dialect import text_literal
 
@@ -35,12 +35,20 @@ WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspna
 """
 
 _TABLES = """
-SELECT c.oid, n.nspname, c.relname, c.relkind::text, c.relhassubclass,
+SELECT c.oid, n.nspname, c.relname, c.relkind::text,
+    CASE WHEN c.relhassubclass AND c.relkind = 'r' THEN ARRAY(
+        WITH RECURSIVE heirs (oid) AS (SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid
+            UNION SELECT inhrelid FROM pg_inherits JOIN heirs ON inhparent = heirs.oid)
+        SELECT ARRAY[nspname::text, relname::text]
+        FROM heirs JOIN pg_class h USING (oid) JOIN pg_namespace s ON s.oid = h.relnamespace) END,
     (SELECT sum(CASE WHEN p.reltuples > 0 AND p.relpages > 0
             THEN p.reltuples / p.relpages * (pg_relation_size(p.oid) / 8192)
             ELSE pg_relation_size(p.oid) / 100 END)::bigint
         FROM pg_class p WHERE p.relkind <> 'p'
-            AND p.oid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) || c.oid))
+            AND p.oid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) || c.oid)),
+    c.relhastriggers AND c.oid IN (SELECT conrelid FROM pg_constraint WHERE condeferrable AND contype <> 'f')
+        OR c.relkind = 'p' AND EXISTS (SELECT FROM pg_partition_tree(c.oid)
+            JOIN pg_constraint ON conrelid = relid WHERE condeferrable AND contype <> 'f')
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND (n.nspname::text, c.relname::text) IN (VALUES {names})
 """
@@ -83,22 +91,6 @@ SELECT i.indrelid, i.indisprimary, i.indpred IS NULL AND i.indexprs IS NULL AND 
 FROM pg_index i WHERE i.indisunique AND i.indrelid IN ({oids}) ORDER BY i.indnkeyatts, i.indexrelid
 """
 
-_FOREIGN_KEYS = """
-SELECT cn.nspname, c.relname, {child_columns}, pn.nspname, p.relname, {parent_columns}
-FROM pg_constraint k
-JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace
-JOIN pg_class p ON p.oid = k.confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace
-WHERE k.contype = 'f' AND (
-    (cn.nspname::text, c.relname::text) IN (VALUES {names})
-        AND (k.conparentid = 0 OR NOT p.relispartition)
-    OR (pn.nspname::text, p.relname::text) IN (VALUES {names})
-        AND (k.conparentid = 0 OR NOT c.relispartition))
-"""
-_KEY_COLUMNS = (
-    "ARRAY(SELECT attname::text FROM unnest(k.{numbers}) WITH ORDINALITY AS u (number, place)"
-    " JOIN pg_attribute ON attrelid = k.{table} AND attnum = number ORDER BY place)"
-)
-
 
 def table_names(database: Database) -> dict[TableName, bool]:
     return {TableName(schema, name): base for schema, name, base in database.read(_NAMES)}
@@ -107,7 +99,7 @@ def table_names(database: Database) -> dict[TableName, bool]:
 def describe(
     database: Database, names: Collection[TableName], default_collation: str
 ) -> dict[TableName, Table]:
-    found = database.read(_TABLES.format(names=_listed(names))) if names else []
+    found = database.read(_TABLES.format(names=listed(names))) if names else []
     if not found:
         return {}
     oids = ", ".join(str(row[0]) for row in found)
@@ -121,7 +113,7 @@ def describe(
         database, [TableName(row[1], row[2]) for row in found if (row[5] or 0) > 10_000]
     )
     tables = {}
-    for oid, schema, name, kind, has_children, estimate in found:
+    for oid, schema, name, kind, heirs, estimate, deferred_checks in found:
         table = TableName(schema, name)
         by_name = {column.name: column for column in columns[oid]}
         sorted_keys = [tuple(key) for _, whole, key, _, plain in indexes[oid] if whole and plain]
@@ -145,25 +137,15 @@ def describe(
             range_keys=range_keys,
             walk=tuple(by_name[part] for part in range_keys[0]) if walks else (),
             view=kind in "vf",
-            inherited=has_children and kind == "r",
+            heirs=tuple(TableName(*heir) for heir in heirs or ()),
+            inherited=bool(heirs),
+            deferred_checks=deferred_checks,
             unwritable=None if kind in "rp" else "it is a view or a foreign table",
         )
     return tables
 
 
-def foreign_keys(database: Database, names: Collection[TableName]) -> list[ForeignKey]:
-    query = _FOREIGN_KEYS.format(
-        names=_listed(names),
-        child_columns=_KEY_COLUMNS.format(numbers="conkey", table="conrelid"),
-        parent_columns=_KEY_COLUMNS.format(numbers="confkey", table="confrelid"),
-    )
-    return [
-        ForeignKey(TableName(*row[:2]), tuple(row[2]), TableName(*row[3:5]), tuple(row[5]))
-        for row in database.read(query)
-    ]
-
-
-def _listed(names: Collection[TableName]) -> str:
+def listed(names: Collection[TableName]) -> str:
     return ", ".join(f"({text_literal(schema)}, {text_literal(name)})" for schema, name in names)
 
 

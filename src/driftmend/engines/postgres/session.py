@@ -20,6 +20,8 @@ TEXT_SETTINGS = {
     "IntervalStyle": "postgres",
     "extra_float_digits": "3",
     "bytea_output": "hex",
+    "array_nulls": "on",
+    "xmloption": "content",
 }
 _SETTINGS = {
     **TEXT_SETTINGS,
@@ -128,6 +130,9 @@ class PostgresSession(Session):
             f" SET LOCAL lock_timeout = {50 if beside_applier else 1000}; SET CONSTRAINTS ALL DEFERRED"
         )
         return bool(self.execute("SHOW session_replication_role")[0][0] != "replica")
+
+    def enforce_constraints(self) -> None:
+        self.execute("SET LOCAL session_replication_role = origin")
 
     def execute(self, sql: str) -> Rows:
         with self._translated():

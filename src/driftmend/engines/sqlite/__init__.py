@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from driftmend.engines.catalog import Column, ForeignKey, Kind, Row, Table, TableName
+from driftmend.engines.catalog import Column, ForeignKey, Kind, Row, Table, TableName, Trigger
 from driftmend.engines.database import Database
 from driftmend.engines.dialect import Scan
 from driftmend.engines.session import Rejected, Session
@@ -132,6 +132,20 @@ class Engine(Database):
             for (child, _, parent), pairs in parts.items()
             if child in names or parent in names
         ]
+
+    def triggers(self, names: Collection[TableName]) -> list[Trigger]:
+        tables = {name.name.lower(): name for name in names}
+        return [
+            Trigger(tables[table.lower()], name, action[1].lower(), body)
+            for table, name, body in self.read(
+                "SELECT tbl_name, name, sql FROM sqlite_master WHERE type = 'trigger'"
+            )
+            if table.lower() in tables
+            and (action := re.search(r"(?i)\s(DELETE|INSERT|UPDATE)\s+(ON|OF)\b", body))
+        ]
+
+    def virtual_tables(self) -> list[TableName]:
+        return [TableName(*row[:2]) for row in self.read("PRAGMA table_list") if row[2] == "virtual"]
 
     def unmatched_keys(
         self, scan: Scan, key_size: int, other: Database, other_scan: Scan

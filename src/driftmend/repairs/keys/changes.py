@@ -8,12 +8,15 @@ from functools import cached_property
 from driftmend.comparison.carrying import carry
 from driftmend.comparison.equality import SOURCE, TARGET
 from driftmend.comparison.forms import as_number
+from driftmend.comparison.looks import size_of
 from driftmend.comparison.pair import Key, KeyForm, Pair
 from driftmend.comparison.report import Shown, as_string
-from driftmend.engines.catalog import Column, Row, Value
+from driftmend.engines.catalog import Column, Kind, Row, Value
 from driftmend.engines.session import BadValue
 from driftmend.errors import DriftmendError
 from driftmend.repairs.keys.values import identical
+
+_ALWAYS_FITS = 100_000
 
 
 class Refused(DriftmendError):
@@ -35,10 +38,17 @@ class Writable:
         self.columns = [*compared, *further]
         self.key = pair.key_columns(TARGET)
         self.lookup = pair.lookup(TARGET, further)
+        # The places of the columns whose values may be of any size.
+        self.wide = [at for at, column in enumerate(self.columns) if column.unbounded]
+        self.generated = {column.name for column in self.columns if column.generated}
 
     @cached_property
     def hidden_references(self) -> str | None:
         return self.pair.databases[TARGET].hidden_references(self.table)
+
+    @cached_property
+    def _largest_value(self) -> int | None:
+        return self.pair.databases[TARGET].largest_value()
 
     def named(self, row: Row) -> dict[str, Value]:
         return {column.name: value for column, value in zip(self.columns, row, strict=False)}
@@ -50,6 +60,7 @@ class Writable:
     def change_to(self, key: Key, source: Row | None, target: Row | None) -> "Change":
         """What makes the target's row equal to the source's. Only columns that differ are written."""
         if source is None:
+            self._check_restorable(target or ())
             return Change(self, key, target, None)
         rules = self.pair.rules
         values = {}
@@ -57,12 +68,21 @@ class Writable:
             column = rules[at].columns[TARGET]
             if not column.generated:
                 try:
-                    values[column] = carry(rules[at], source[at])
+                    values[column] = _fitting(column, carry(rules[at], source[at]))
                 except BadValue as error:
                     raise BadValue(f"{column.name}: {error.cause}") from None
         if not values:
             raise BadValue("it differs only in columns that the target computes")
+        if target:
+            self._check_restorable(
+                [old for column, old in zip(self.columns, target, strict=False) if column in values]
+            )
         return Change(self, key, target, values, source)
+
+    def _check_restorable(self, old: Sequence[Value]) -> None:
+        size = size_of(old)
+        if size > _ALWAYS_FITS and size > (self._largest_value or size):
+            raise BadValue("its old values are too large for undo to write back. Raise max_allowed_packet")
 
 
 @dataclass(eq=False)
@@ -102,6 +122,9 @@ class Change:
         """The values that the row gives up in these columns."""
         return _unless_same(self.old, self.new, columns)
 
+    def may_recompute(self, columns: Sequence[str]) -> bool:
+        return self.action == "update" and not self.table.generated.isdisjoint(columns)
+
     def gains(self, columns: Sequence[str]) -> Row | None:
         return _unless_same(self.new, self.old, columns)
 
@@ -111,6 +134,18 @@ class Change:
             return [self.table.columns[at].name for at in self.table.pair.differing(self.source, row)]
         stored = self.table.named(row)
         return [c.name for c, value in (self.values or {}).items() if not identical(stored[c.name], value)]
+
+
+# Each change's row as the target stored it.
+Stored = dict[Change, Row | None]
+
+
+def _fitting(column: Column, value: Value) -> Value:
+    """The server would refuse it too, but for a whole statement and without naming the column."""
+    limited = column.kind is Kind.TEXT and not column.loose and column.length
+    if limited and isinstance(value, str) and len(value.rstrip(" ")) > limited:
+        raise BadValue(f"the value is too long for {column.type}")
+    return value
 
 
 def _unless_same(

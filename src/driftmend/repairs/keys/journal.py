@@ -9,8 +9,7 @@ from driftmend.comparison.pair import Key
 from driftmend.engines.catalog import Row, Value
 from driftmend.repairs import old_values
 from driftmend.repairs.keys import values
-from driftmend.repairs.keys.changes import Change, Writable
-from driftmend.repairs.keys.transaction import Stored
+from driftmend.repairs.keys.changes import Change, Stored, Writable
 from driftmend.repairs.old_values import Status
 from driftmend.repairs.records import Repair
 from driftmend.state import State

@@ -12,6 +12,7 @@ from driftmend.repairs.keys.resync import resync
 from driftmend.repairs.keys.undo import undo
 from driftmend.repairs.kinds import RepairKind
 from driftmend.repairs.records import Repair
+from driftmend.repairs.states import RepairState
 from driftmend.state import State
 
 
@@ -36,7 +37,8 @@ class KeyRepairs(RepairKind):
         return undo(state, repair, stored_plan(state, repair))
 
     def describe(self, state: State, repair: Repair) -> list[str]:
-        return [*describe_plan(stored_plan(state, repair)), *describe_outcome(repair.details)]
+        undone = ["The repair that was undone:"] * (repair.state is RepairState.UNDONE)
+        return [*undone, *describe_plan(stored_plan(state, repair)), *describe_outcome(repair.details)]
 
 
 KIND = KeyRepairs()

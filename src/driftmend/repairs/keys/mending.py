@@ -11,18 +11,18 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from driftmend.comparison.equality import SOURCE
-from driftmend.comparison.looks import Trace, digest, is_proved, look, most_looks
+from driftmend.comparison.looks import Look, Trace, digest, is_proved, look, most_looks, next_batch
 from driftmend.comparison.pair import Key
 from driftmend.engines.database import Database
 from driftmend.engines.link import Link
 from driftmend.engines.lookup import Seen
 from driftmend.engines.session import Denied, Locked, Rejected
 from driftmend.errors import DriftmendError
-from driftmend.repairs.keys.changes import Change, Deferred, Refused, Writable
+from driftmend.repairs.keys.changes import Change, Deferred, Refused, Stored, Writable
 from driftmend.repairs.keys.ordering import find_edges, groups, steps
 from driftmend.repairs.keys.plan import Left
 from driftmend.repairs.keys.references import References
-from driftmend.repairs.keys.transaction import Faulty, Stored, written
+from driftmend.repairs.keys.transaction import Faulty, written
 
 T = TypeVar("T")
 
@@ -31,6 +31,9 @@ LIVE_BATCH = 50
 # How long a replica's applier may be kept waiting for our locks.
 COMMIT_FENCE = 0.8
 _KEYS_A_LOOK = 1000
+_KEYS_AT_FIRST = 16
+# Writing a value and keeping the old one takes about ten times its size.
+_BYTES_A_WAVE = 32 << 20
 # Seconds of a round to spend on finding which rows are locked. The lock may be on the whole table.
 _MOST_WAITED = 15.0
 _LAG_TOO_HIGH = "the replica's lag is too high to repair it without holding its applier up"
@@ -89,13 +92,27 @@ class Mender:
         self._orphans = orphans
         self._open: dict[Work, None] = {}
         self._given_up: list[Work] = []
+        self._later: list[Work] = []
         self._since = 0.0
         self._lagged = 0
         self._waited = 0.0
 
     def mend(self, works: Iterable[Work]) -> list[Work]:
         """Return those that were left, each with its problem."""
-        self._open, self._given_up = dict.fromkeys(works), []
+        left = self._wave(works)
+        # A row may have failed for want of one in another wave.
+        return self._waves(left + self._waves(self._later)) if self._later else left
+
+    def _waves(self, works: list[Work]) -> list[Work]:
+        left = []
+        while works:
+            left += self._wave(works)
+            works = self._later
+        return left
+
+    def _wave(self, works: Iterable[Work]) -> list[Work]:
+        """Mend as many as fit in memory, and keep the others for later."""
+        self._open, self._given_up, self._later = dict.fromkeys(works), [], []
         links = {work.table.pair.link for work in self._open}
         # A timed fence is too slow to repeat often.
         rounds = max(
@@ -126,9 +143,8 @@ class Mender:
             del self._open[work]
 
     def _look(self, *, fenced: bool) -> None:
-        for table, works in _by_table(self._open):
+        for table, works, seen in self._looks(fenced):
             pair = table.pair
-            seen = look(pair, [work.key for work in works], self._timeout if fenced else 0, table.lookup)
             self._since = seen.ended
             for work in works:
                 form, earlier = pair.form_of(work.key), work.trace
@@ -146,6 +162,22 @@ class Mender:
             if fenced and not seen.visible:
                 hidden = Deferred(f"a transaction at the source stayed open for {self._timeout:g} s")
                 self._give_up([work for work in works if work in self._open], hidden)
+
+    def _looks(self, fenced: bool) -> Iterator[tuple[Writable, list[Work], Look]]:
+        held = 0
+        for table, works in _by_table(self._open):
+            count = _KEYS_AT_FIRST if table.wide else len(works)
+            while works and (fenced or held < _BYTES_A_WAVE):
+                batch, works = works[:count], works[count:]
+                seen = look(
+                    table.pair, [work.key for work in batch], self._timeout if fenced else 0, table.lookup
+                )
+                size = seen.size(table.wide)
+                held, count = held + size, next_batch(len(batch), size, _KEYS_A_LOOK)
+                yield table, batch, seen
+            self._later += works
+            for work in works:
+                del self._open[work]
 
     def _write_proved(self) -> None:
         works = {work.change: work for work in self._open if work.change}

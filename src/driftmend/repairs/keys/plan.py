@@ -26,7 +26,8 @@ class Left:
     count: int = 1
 
     def __str__(self) -> str:
-        return f"{self.table}{f' ({key_text(self.key)})' if self.key else ''}: {self.reason.rstrip('.')}."
+        stop = "" if self.reason.endswith((".", "?")) else "."
+        return f"{self.table}{f' ({key_text(self.key)})' if self.key else ''}: {self.reason}{stop}"
 
 
 @dataclass(frozen=True)

@@ -1,79 +1,143 @@
-"""Our own foreign-key checks. The database's may be off, or may cascade to rows outside the plan."""
+"""Our own checks of what a write does to other rows. The database's may be off, or may cascade."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from driftmend.engines.catalog import ForeignKey, Row, TableName
+from driftmend.engines.catalog import OWN_TABLES, Column, ForeignKey, Row, TableName
 from driftmend.engines.database import Database
 from driftmend.engines.session import Session
-from driftmend.repairs.keys.changes import Change, likeness
+from driftmend.repairs.keys.changes import Change, Stored, likeness
 
 Problems = dict[Change, str]
 _KEYS_A_QUERY = 1000
+_DELETES = re.compile(r"""(?i)\b(?:DELETE\s+(?:[\w`]+\s+)?FROM|TRUNCATE(?:\s+TABLE)?)\s+([^\s;(']*)""")
 
 
 class References:
     def __init__(self, target: Database, names: Collection[TableName]) -> None:
         self._target = target
         self.foreign_keys = target.foreign_keys(names) if names else []
-        self._tables = target.describe(
-            {name for key in self.foreign_keys for name in (key.child, key.parent)}
-        )
+        self._tables = target.describe({name for key in self.foreign_keys for name in key.ends})
+        triggers = target.triggers(names) if names else []
+        # A search index or our own change log is meant to follow the table.
+        derived = {name.name.lower() for name in target.virtual_tables()} if triggers else set()
+        self._deleting = [
+            trigger
+            for trigger in triggers
+            if any(
+                name.strip('"`[]').lower() not in derived and OWN_TABLES not in name
+                for name in _DELETES.findall(trigger.body)
+            )
+        ]
 
-    def with_dependants(self, session: Session, changes: Sequence[Change], *, cascades: bool) -> Problems:
-        """Changes that take away a row which rows outside `changes` refer to."""
-        problems = {}
+    def firing_deletes(self, changes: Sequence[Change], *, checked: bool) -> Problems:
+        """Changes that would set off a trigger that deletes rows."""
+        return {
+            change: f"the trigger {trigger.name} deletes rows, which undo could not bring back."
+            " Disable it for the repair"
+            for trigger in self._deleting
+            if trigger.when_checked in (None, checked)
+            for change in changes
+            if change.table.table.name == trigger.table and change.action in trigger.actions
+        }
+
+    def referred(
+        self, session: Session, changes: Sequence[Change], *, cascades: bool
+    ) -> list[tuple[Change, ForeignKey]]:
+        """Changes that may take away a row which rows outside `changes` refer to."""
+        found = []
         by_table = _by_table(changes)
         for key in self.foreign_keys:
             going = {
                 change: values
                 for change in by_table[key.parent]
-                if (values := _taken_away(change, key, cascades)) and None not in values
+                if (values := _at_stake(change, key, cascades)) and None not in values
             }
-            if not going:
+            if going:
+                held = self._children(session, key, self._child_columns(key), list(going.values()))
+                held -= self._leaving(session, key, by_table[key.child])
+                named = [change for change, values in going.items() if likeness(values) in held]
+                found += [(change, key) for change in named or (going if held else ())]
+        return found
+
+    def taken_away(
+        self,
+        referred: Sequence[tuple[Change, ForeignKey]],
+        stored: Stored | None = None,
+        *,
+        cascades: bool = False,
+    ) -> Problems:
+        """Those of `referred` that do. For a generated column only the stored row can tell."""
+        return {
+            change: f"rows of {self._target.label(key.ends[0])} outside the plan refer to it,"
+            " and would be deleted, changed or orphaned with it"
+            for change, key in referred
+            if _taken_away(change, key, cascades) or (stored and _differs(change, stored, key.parent_columns))
+        }
+
+    def without_parents(self, session: Session, stored: Stored) -> Problems:
+        """Changes, once written, whose rows refer to a row that is not there."""
+        problems = {}
+        by_table, sql = _by_table(list(stored)), self._target.dialect
+        for key in self.foreign_keys:
+            changes = [c for c in by_table[key.child] if stored[c] and _differs(c, stored, key.columns)]
+            if not changes:
                 continue
-            # Children that the plan deletes or points elsewhere are no obstacle.
-            leaving: Counter[object] = Counter(
-                likeness(v) for change in by_table[key.child] if (v := change.loses(key.columns))
+            child, parent = (self._tables[name] for name in key.ends)
+            columns, own = [f"child.{sql.quote(name)}" for name in key.columns], changes[0].table.key
+            same = (f"parent.{sql.quote(n)} = {c}" for n, c in zip(key.parent_columns, columns, strict=True))
+            orphans = (
+                f"SELECT {', '.join(map(sql.select, own))} FROM {sql.table(child)} AS child"
+                f" WHERE {' AND '.join(f'{column} IS NOT NULL' for column in columns)}"
+                f" AND NOT EXISTS (SELECT 1 FROM {sql.table(parent)} AS parent"
+                f" WHERE {' AND '.join(same)}) AND "
             )
-            held = self._count(session, key.child, key.columns, list(going.values())) - leaving
-            named = [change for change, values in going.items() if likeness(values) in held]
-            for change in named or (going if held else ()):
+            keys = {(stored[change] or ())[: len(own)]: change for change in changes}
+            found = {
+                likeness(row)
+                for part in _parts(list(keys))
+                for row in session.execute(orphans + sql.key_in(own, part))
+            }
+            for change in (change for row, change in keys.items() if found and likeness(row) in found):
                 problems[change] = (
-                    f"rows of {self._target.label(key.child)} outside the plan refer to it,"
-                    " and would be deleted, changed or orphaned with it"
+                    f"the row of {self._target.label(parent.name)} that it refers to is missing"
                 )
         return problems
 
-    def without_parents(self, session: Session, changes: Sequence[Change]) -> Problems:
-        """Changes, once written, whose rows refer to a row that is not there."""
-        problems = {}
-        by_table = _by_table(changes)
-        for key in self.foreign_keys:
-            wanted = {
-                c: values
-                for c in by_table[key.child]
-                if (values := c.gains(key.columns)) and None not in values
-            }
-            found = self._count(session, key.parent, key.parent_columns, list(wanted.values()))
-            for change in (change for change, values in wanted.items() if likeness(values) not in found):
-                problems[change] = f"the row of {self._target.label(key.parent)} that it refers to is missing"
-        return problems
+    def _leaving(self, session: Session, key: ForeignKey, children: Sequence[Change]) -> Counter[object]:
+        """Children that the plan deletes or points elsewhere are no obstacle."""
+        leaving = {change: values for change in children if (values := change.loses(key.columns))}
+        counts: Counter[object] = Counter(map(likeness, leaving.values()))
+        if leaving and key.child != key.ends[0]:
+            # Some may lie in partitions that the foreign key does not cover.
+            counts &= self._children(session, key, children[0].table.key, [c.target_key for c in leaving])
+        return counts
 
-    def _count(
-        self, session: Session, name: TableName, columns: Sequence[str], keys: list[Row]
+    def _child_columns(self, key: ForeignKey) -> list[Column]:
+        return [self._tables[key.ends[0]].column(name) for name in key.columns]
+
+    def _children(
+        self, session: Session, key: ForeignKey, by: Sequence[Column], wanted: list[Row]
     ) -> Counter[object]:
+        """How many rows refer to each parent, among those that hold `wanted` in the columns `by`."""
+        sql, columns = self._target.dialect, self._child_columns(key)
         counts: Counter[object] = Counter()
-        for part in _parts(list(dict.fromkeys(keys))):
-            sql, table = self._target.dialect, self._tables[name]
-            key = [table.column(column) for column in columns]
+        for part in _parts(list(dict.fromkeys(wanted))):
             query = (
-                f"SELECT {', '.join(map(sql.select, key))}, count(*) FROM {sql.table(table)}"
-                f" WHERE {sql.key_in(key, part)} GROUP BY {sql.names(key)}"
+                f"SELECT {', '.join(map(sql.select, columns))}, count(*)"
+                f" FROM {sql.table(self._tables[key.ends[0]])}"
+                f" WHERE {sql.key_in(by, part)} GROUP BY {sql.names(columns)}"
             )
             for *values, count in session.execute(query):
                 counts[likeness(tuple(values))] += count
         return counts
+
+
+def _at_stake(change: Change, key: ForeignKey, cascades: bool) -> Row | None:
+    if change.old and change.may_recompute(key.parent_columns):
+        return tuple(change.old[name] for name in key.parent_columns)
+    return _taken_away(change, key, cascades)
 
 
 def _taken_away(change: Change, key: ForeignKey, cascades: bool) -> Row | None:
@@ -81,6 +145,14 @@ def _taken_away(change: Change, key: ForeignKey, cascades: bool) -> Row | None:
         # Such an update is a delete and an insert.
         return tuple(change.old[name] for name in key.parent_columns)
     return change.loses(key.parent_columns)
+
+
+def _differs(change: Change, stored: Stored, columns: Sequence[str]) -> bool:
+    row = stored[change]
+    if row is None or change.old is None:
+        return True
+    named = change.table.named(row)
+    return any(named[name] != change.old[name] for name in columns)
 
 
 def _by_table(changes: Sequence[Change]) -> dict[TableName, list[Change]]:

@@ -5,21 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from driftmend.comparison.equality import TARGET
-from driftmend.comparison.looks import digest
+from driftmend.comparison.looks import digest, size_of
 from driftmend.comparison.pair import KeyForm
 from driftmend.comparison.report import as_string, shortened
 from driftmend.engines.catalog import Column, Row
 from driftmend.engines.database import Database
 from driftmend.engines.session import Rejected, Session
 from driftmend.errors import DriftmendError
-from driftmend.repairs.keys.changes import Change, Deferred, Refused, Writable, likeness
+from driftmend.repairs.keys.changes import Change, Deferred, Refused, Stored, Writable, likeness
 from driftmend.repairs.keys.ordering import Step, find_edges, steps
 from driftmend.repairs.keys.parking import parking_value
 from driftmend.repairs.keys.references import References
 
 _ROWS_A_STATEMENT = 500
 _BYTES_A_STATEMENT = 1 << 20
-Stored = dict[Change, Row | None]
 
 
 class Faulty(Rejected):
@@ -51,16 +50,22 @@ def written(
     with target.session() as session:
         try:
             checked = session.begin(beside_applier=beside_applier)
+            if not checked and any(change.table.table.deferred_checks for change in changes):
+                session.enforce_constraints()
+                checked = True
             _lock(session, target, changes)
-            _raise(Refused, references.with_dependants(session, changes, cascades=checked))
+            _raise(Refused, references.firing_deletes(changes, checked=checked))
+            referred = references.referred(session, changes, cascades=checked)
+            _raise(Refused, references.taken_away(referred, cascades=checked))
             for step in steps(changes, find_edges(changes, references.foreign_keys)):
                 if step.circular or (step.parked and references.foreign_keys):
                     session.suspend_foreign_keys()
                     checked = False
                 _write(session, target, step)
             stored = _read_back(session, changes)
+            _raise(Refused, references.taken_away(referred, stored))
             if not (checked or orphans):
-                _raise(Rejected, references.without_parents(session, changes))
+                _raise(Rejected, references.without_parents(session, stored))
             yield stored
             session.commit()
         except Rejected:
@@ -132,7 +137,11 @@ def _write(session: Session, target: Database, step: Step) -> None:
         else:
             updates.append(sql.update(table.table, change.values, sql.key_is(table.key, change.target_key)))
     # Deletes go first, in case they free a value under a constraint that we cannot see into.
-    takes_away = any(change.loses(key) for change in step.changes for key in change.table.table.unique_keys)
+    takes_away = any(
+        change.loses(key) or change.may_recompute(key)
+        for change in step.changes
+        for key in change.table.table.unique_keys
+    )
     unseen = (takes_away or deletes) and target.may_cascade_unseen()
     (session.execute_without_cascades if unseen else session.execute_all)(
         [
@@ -172,7 +181,7 @@ def _parts(rows: list[Row]) -> Iterator[list[Row]]:
     size = 0
     for row in rows:
         part.append(row)
-        size += sum(len(value) for value in row if isinstance(value, str | bytes))
+        size += size_of(row)
         if len(part) >= _ROWS_A_STATEMENT or size >= _BYTES_A_STATEMENT:
             yield part
             part, size = [], 0

@@ -16,7 +16,7 @@ from driftmend.engines.database import Database
 from driftmend.engines.lookup import Seen
 from driftmend.errors import Conflict
 from driftmend.repairs import old_values, records
-from driftmend.repairs.keys.changes import Change, Refused, Writable
+from driftmend.repairs.keys.changes import Change, Refused, Stored, Writable
 from driftmend.repairs.keys.journal import Entry
 from driftmend.repairs.keys.mending import Mender, Work, packed
 from driftmend.repairs.keys.outcome import Outcome, keys
@@ -24,12 +24,12 @@ from driftmend.repairs.keys.plan import KeyPlan, TablePlan
 from driftmend.repairs.keys.recording import reopened
 from driftmend.repairs.keys.references import References
 from driftmend.repairs.keys.repairing import writable_tables
-from driftmend.repairs.keys.transaction import Stored
 from driftmend.repairs.old_values import Status
 from driftmend.repairs.records import Repair
 from driftmend.state import State
 
 _KEYS_AT_ONCE = 5000
+_CHANGED = "it was changed after the repair, and stays as it is"
 
 
 class _Fence:
@@ -50,7 +50,7 @@ class _Fence:
 def undo(state: State, repair: Repair, plan: KeyPlan) -> tuple[str | None, dict[str, Any]]:
     batches = old_values.batches(state, repair, Status.COMMITTED, Status.PENDING, newest_first=True)
     options = Options.from_json(records.load(state, repair, "secrets")["options"])
-    outcome, restored = Outcome(), 0
+    outcome, unfinished, restored = Outcome(), Outcome(), 0
     with _tables(state, repair, plan, options) as (target, tables, problems):
         references = References(target, {table.table.name for table in tables.values()})
         # SQLite enforces no foreign key unless asked, so the old rows may have been orphans already.
@@ -68,12 +68,14 @@ def undo(state: State, repair: Repair, plan: KeyPlan) -> tuple[str | None, dict[
                 works.setdefault(
                     (table, table.pair.form_of(key)), Work(table, key, partial(_reverse, table, key, entry))
                 )
-            outcome.add(work.left() for work in mender.mend(works.values()))
+            for each in (work.left() for work in mender.mend(works.values())):
+                (outcome if each.reason == _CHANGED else unfinished).add([each])
             restored += sum(work.written for work in works.values())
     left = outcome.details(Counter())
-    if left["deferred"]:
+    if unfinished.left:
         # The record stays as it is, so that the undo can be run again.
-        raise Conflict(f"{keys(restored)} restored, and {outcome.reason()}", "Run the undo again.")
+        named = " ".join(map(str, unfinished.left[:3]))
+        raise Conflict(f"{keys(restored)} restored, but the undo is not complete. {named}", "Run it again.")
     reason = " ".join([f"{keys(restored)} restored.", *map(str, outcome.left[:3])])
     more = f" And {len(outcome.left) - 3:,} more." if len(outcome.left) > 3 else ""
     return reason + more, {"restored": restored, "notRestored": left["left"]}
@@ -86,7 +88,7 @@ def _reverse(
     if len(targets) < 2 and entry.is_reverted(table, row):
         return None
     if len(targets) > 1 or not entry.is_applied(table, row):
-        raise Refused("it was changed after the repair, and stays as it is")
+        raise Refused(_CHANGED)
     if entry.before is None:
         if table.hidden_references:
             raise Refused(
