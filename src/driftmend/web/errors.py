@@ -41,9 +41,12 @@ def error_response(
     return Json(body, status, {**challenge, **(headers or {})})
 
 
+def status_of(error: DriftmendError) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
+
+
 async def refused(_: Request, error: DriftmendError) -> Json:
-    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
-    return error_response(status, error.cause, error.hint, getattr(error, "field", None))
+    return error_response(status_of(error), error.cause, error.hint, getattr(error, "field", None))
 
 
 async def _malformed(_: Request, error: RequestValidationError) -> Json:
