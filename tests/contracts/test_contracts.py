@@ -76,6 +76,9 @@ def test_a_contract_reads_the_same_as_windows_saves_it(load, encoding):
         ("properties: {a: {type: string, required: true}}", "List required fields at the top"),
         ("properties: {a: {}}\nrequierd: [a]", "Did you mean 'required'"),
         ("properties: {a: {maxlength: 3}}", "Did you mean 'maxLength'"),
+        ("properties: {a: {items: {maxLenght: 3}}}", "a.items.*Did you mean 'maxLength'"),
+        ("properties: {a: {properties: {b: {tpye: string}}}}", "Did you mean 'type'"),
+        ("properties: {a: {anyOf: [{format: emial}, {type: integer}]}}", "Did you mean 'email'"),
         ("properties: {a: {format: datetime}}", "Did you mean 'date-time'"),
         ("properties: {a: {format: ' ｅｍａｉｌ '}}", "Did you mean 'email'"),
         ("properties: {a: {}}\nrequired: [b]", "requires 'b' but does not declare"),
@@ -133,3 +136,37 @@ def test_exported_odcs_is_valid_and_comes_back_the_same(request, name):
         return fields, checks, c.key, c.version_field, c.aliases
 
     assert facts(back) == facts(contract)
+
+
+def odcs_with(text):
+    return (
+        f"apiVersion: v3.0.2\nschema: [{{name: t, properties: [{{name: a, logicalType: string, {text}}}]}}]"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "quality: [{rule: validValues, validValues: [x, y]}]",
+        "quality: [{metric: invalidValues, arguments: {validValues: [x, y]}, mustBeLessThan: 1}]",
+        "logicalTypeOptions: {validValues: [x, y]}",
+        "validValues: [x, y]",
+    ],
+)
+def test_odcs_valid_values_are_read_wherever_they_are_written(load, text):
+    assert load(odcs_with(text)).fields["a"].schema["enum"] == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("logicalTypeOptions: {maxLenght: 3}", "Did you mean 'maxLength'"),
+        ("logicalTypeOptions: {maximum: 3}", "'maximum'.*type string"),
+        ("quality: [{rule: validValues, validValeus: [x]}]", "Did you mean 'validValues'"),
+        ("quality: [{arguments: {valid_values: [x]}}]", "Did you mean 'validValues'"),
+        ("validValues: x", "must be a list"),
+    ],
+)
+def test_an_odcs_option_that_would_check_nothing_is_refused(load, text, message):
+    with pytest.raises(InvalidInput, match=message):
+        load(odcs_with(text))

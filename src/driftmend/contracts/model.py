@@ -1,9 +1,7 @@
 """A contract: a JSON Schema for one row, with an upsert key and each writer's aliases."""
 
 import copy
-import difflib
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import time
 from typing import Any
@@ -12,6 +10,7 @@ from zoneinfo import ZoneInfo
 import jsonschema_rs
 
 from driftmend.contracts.fields import Field, flatten, read_fields
+from driftmend.contracts.spelling import check_keywords
 from driftmend.errors import InvalidInput
 
 KEY = "x-key"
@@ -22,13 +21,6 @@ TIME_ZONE = "x-timezone"
 MAX_FIELDS = 1000
 MAX_NAME_LENGTH = 256
 
-_KEYWORDS = (
-    *(KEY, VERSION, ALIASES, TIME_ZONE, "type", "properties", "required", "items", "enum", "const"),
-    *("format", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
-    *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "additionalProperties"),
-    *("minProperties", "maxProperties", "patternProperties", "unevaluatedProperties"),
-)
-_FORMATS = ("date", "date-time", "time", "email", "idn-email", "uri", "iri", "uuid")
 _PLAIN_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool}
 _KEY_KINDS = ("string", "integer", "date", "date-time", "boolean")
 _VERSION_KINDS = ("integer", "number", "date", "date-time")
@@ -42,6 +34,7 @@ class Contract:
             raise _refuse("A contract must be a JSON Schema object.", "Give it `properties`, one a field.")
         self.schema: dict[str, Any] = schema
         self.validator = _compile(schema)
+        check_keywords(schema, (KEY, VERSION, ALIASES, TIME_ZONE))
         flat = flatten(schema, schema)
         fields = read_fields(flat, schema)
         _check_fields(flat, fields)
@@ -166,36 +159,19 @@ def _compile(schema: dict[str, Any]) -> jsonschema_rs.Validator:
 
 
 def _check_fields(flat: Mapping[str, Any], fields: Mapping[str, Field]) -> None:
-    check_spelling(flat, _KEYWORDS, "The contract has the keyword")
     if flat.get("type", "object") != "object" or not fields:
         raise _refuse("The contract declares no fields.", "Describe one row: an object with `properties`.")
     if len(fields) > MAX_FIELDS:
         raise _refuse(f"The contract has more than the limit of {MAX_FIELDS:,} fields.")
-    for name, field in fields.items():
+    for name in fields:
         if not 0 < len(name) <= MAX_NAME_LENGTH or "\0" in name or name != name.strip():
             raise _refuse(
                 f"{name[:60]!r} cannot name a field.",
                 f"Use 1 to {MAX_NAME_LENGTH} characters, with no space at either end.",
             )
-        check_spelling(field.schema, _KEYWORDS, f"Field {name!r} has the keyword")
-        check_spelling([field.schema.get("format", "")], _FORMATS, f"Field {name!r} has the format")
     for name in flat.get("required", ()):
         if name not in fields:
             raise _refuse(f"The contract requires {name!r} but does not declare it.", "Add it to properties.")
-
-
-def check_spelling(words: Iterable[str], known: tuple[str, ...], where: str) -> None:
-    """JSON Schema ignores what it does not know, so a typing slip would switch a check off in silence."""
-    lowered = {each.lower(): each for each in known}
-    for word in words:
-        plain = unicodedata.normalize("NFKC", word).strip().lower()
-        # Generators write formats such as uuid4 on purpose.
-        if word in known or plain[-1:].isdigit():
-            continue
-        if near := difflib.get_close_matches(plain, lowered, 1, 0.85):
-            meant = lowered[near[0]]
-            if word.startswith("x-") == meant.startswith("x-"):
-                raise _refuse(f"{where} {word!r}, which checks nothing.", f"Did you mean {meant!r}?")
 
 
 def _read_key(schema: Mapping[str, Any], fields: Mapping[str, Field]) -> tuple[str, ...]:

@@ -6,13 +6,15 @@ from typing import Any
 import pydantic
 from open_data_contract_standard.model import (
     CustomProperty,
+    DataQuality,
     OpenDataContractStandard,
     SchemaObject,
     SchemaProperty,
 )
 
 from driftmend.contracts.fields import Field
-from driftmend.contracts.model import KEY, Contract, check_spelling
+from driftmend.contracts.model import KEY, Contract
+from driftmend.contracts.spelling import check_spelling
 from driftmend.errors import InvalidInput
 
 # What ODCS has no word for travels in a custom property, so that export and import lose nothing.
@@ -34,6 +36,16 @@ _OPTIONS = {
     "array": ("minItems", "maxItems", "uniqueItems"),
     "object": ("minProperties", "maxProperties", "required"),
 }
+_TEMPORAL_OPTIONS = ("format", *_BOUNDS[:4], "timezone", "defaultTimezone")
+_UNREAD_OPTIONS = {
+    **dict.fromkeys(("integer", "number"), ("format",)),
+    **dict.fromkeys(("date", "timestamp", "time"), _TEMPORAL_OPTIONS),
+    "vector": (
+        *("dimensions", "elementType", "distanceMetric", "normalized"),
+        *("embeddingModel", "embeddingModelVersion"),
+    ),
+}
+_VALID = "validValues"
 
 
 def from_odcs(document: dict[str, Any], dataset: str | None) -> dict[str, Any]:
@@ -46,8 +58,9 @@ def from_odcs(document: dict[str, Any], dataset: str | None) -> dict[str, Any]:
         first = error.errors()[0]
         raise InvalidInput(f"ODCS {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
     table = _choose(tables, dataset)
-    _check_names(document["schema"][tables.index(table)], SchemaObject)
-    schema = {"type": "object", **_object(table.properties or [])}
+    given = document["schema"][tables.index(table)]
+    _check_names(given, SchemaObject)
+    schema = {"type": "object", **_object(table.properties or [], given)}
     keyed = [each for each in table.properties or [] if each.primaryKey]
     if keyed:
         schema[KEY] = [each.name for each in sorted(keyed, key=lambda each: each.primaryKeyPosition or 0)]
@@ -67,23 +80,35 @@ def _choose(tables: list[SchemaObject], dataset: str | None) -> SchemaObject:
 
 
 def _check_names(given: dict[str, Any], model: type[pydantic.BaseModel]) -> None:
-    """The models ignore what they do not know, so `requierd` would switch a check off in silence."""
-    check_spelling(map(str, given), tuple(model.model_fields), f"ODCS {given.get('name')!r} has the key")
+    where = f"ODCS {given.get('name')!r} has the key"
+    check_spelling(given, (*model.model_fields, _VALID), where)
+    for rule in given.get("quality") or ():
+        check_spelling(rule, (*DataQuality.model_fields, _VALID), where)
+        check_spelling(rule.get("arguments") or (), (_VALID,), where)
+    logical, options = given.get("logicalType", ""), given.get("logicalTypeOptions") or ()
+    known = (*_OPTIONS.get(logical, ()), *_UNREAD_OPTIONS.get(logical, ()), _VALID)
+    check_spelling(options, known, where)
+    if strange := [each for each in options if each not in known]:
+        raise InvalidInput(
+            f"{where} {strange[0]!r}, which is no option of the logical type {logical or 'that it lacks'}.",
+            f"Its options are {', '.join(known)}.",
+        )
     for each in [*(given.get("properties") or ()), *filter(None, [given.get("items")])]:
         _check_names(each, SchemaProperty)
 
 
-def _object(properties: list[SchemaProperty]) -> dict[str, Any]:
+def _object(properties: list[SchemaProperty], given: dict[str, Any]) -> dict[str, Any]:
     declared = {}
-    for each in properties:
+    for each, written in zip(properties, given.get("properties") or (), strict=True):
         if not each.name or each.name in declared:
             raise InvalidInput(f"Each ODCS property needs a name of its own; found {each.name!r}.")
-        declared[each.name] = _property(each)
+        declared[each.name] = _property(each, written)
     required = [each.name for each in properties if each.required]
     return {"properties": declared, **({"required": required} if required else {})}
 
 
-def _property(source: SchemaProperty) -> dict[str, Any]:
+def _property(source: SchemaProperty, given: dict[str, Any]) -> dict[str, Any]:
+    """`given` is `source` as written, with the keys that the model leaves out."""
     logical, options = source.logicalType, source.logicalTypeOptions or {}
     if logical is not None and logical not in _LOGICAL:
         raise InvalidInput(
@@ -102,20 +127,27 @@ def _property(source: SchemaProperty) -> dict[str, Any]:
             schema[exclusive] = schema.pop(bound)
     if source.description:
         schema["description"] = source.description
-    if values := _valid_values(source):
-        schema["enum"] = values
     if source.properties:
-        schema |= _object(source.properties)
+        schema |= _object(source.properties, given)
     if source.items:
-        schema["items"] = _property(source.items)
+        schema["items"] = _property(source.items, given["items"])
+    if values := _valid_values(given) or [each.value for each in source.enum or []]:
+        if logical == "array" and not isinstance(values[0], list):
+            schema["items"] = {**schema.get("items", {}), "enum": values}
+        else:
+            schema["enum"] = values
     return schema | _remainder(source.customProperties)
 
 
-def _valid_values(source: SchemaProperty) -> Any:
-    for rule in source.quality or []:
-        if rule.mustBe == 0 and (values := (rule.arguments or {}).get("validValues")):
+def _valid_values(given: dict[str, Any]) -> list[Any]:
+    """Version 3.0 has them on a rule, 3.1 in its arguments, and people write them on the property."""
+    rules = given.get("quality") or ()
+    for place in (*rules, *(each.get("arguments") for each in rules), given.get("logicalTypeOptions"), given):
+        if place and _VALID in place:
+            if not isinstance(values := place[_VALID], list):
+                raise InvalidInput(f"ODCS {given.get('name')!r}: {_VALID} must be a list.")
             return values
-    return [each.value for each in source.enum or []]
+    return []
 
 
 def _remainder(custom: list[CustomProperty] | None) -> dict[str, Any]:
