@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from driftmend.errors import InvalidInput
 from driftmend.intake.bodies import MAX_DEPTH, TooLarge, read_body
-from driftmend.intake.secrecy import is_secret_name
 
 FORM = "application/x-www-form-urlencoded"
 EVENTS = [{"a": "é", "n": 1.5}, {"a": "b", "n": [{"deep": 2}]}]
@@ -67,6 +66,8 @@ def nested(depth):
         (b'{"a": 1,}', "line 1, column 9"),
         (b'{"a": "x', "line 1, column 7"),
         (b'{"a": 1, "a": 2}', "'a' twice"),
+        (b'{"a": 1, "a": true}', "'a' twice"),
+        (b'{"a": [{"b": false}], "a": [{"b": 0}]}', "'a' twice"),
         (b'{"a": NaN}', "NaN is not a JSON value"),
         (b'{"a": "\xe9"}', "not UTF-8 at byte 7"),
         (b'[{"a": 1}, 2]', "Event 2 is not a JSON object"),
@@ -116,15 +117,20 @@ def test_forms_are_read_with_repeats_blanks_and_files():
             read_body(bad, label)
 
 
-def test_secret_names_are_told_from_look_alikes():
-    secret = (
-        "password user[password_confirmation] confirmPassword pwd txtPass_word pass2 _csrf_token _token cvv"
-    )
-    secret += " authenticity_token __RequestVerificationToken h-captcha-response cf-turnstile-response"
-    secret += " cardNumber payment[card_number] cc-number credit_card"
-    plain = (
-        "passport passenger compass boarding_pass password_reset_at loyalty_card_number card token_count cc"
-    )
-    plain += " account_number captcha_score"
-    assert [name for name in secret.split() if not is_secret_name(name)] == []
-    assert [name for name in plain.split() if is_secret_name(name)] == []
+@pytest.mark.parametrize("charset", ["punycode", "unicode_escape", "utf-7", "idna", "rot13", "a\0"])
+@pytest.mark.parametrize("media", [FORM, "multipart/form-data; boundary=b"])
+def test_a_charset_that_no_form_is_sent_in_is_refused(media, charset):
+    with pytest.raises(InvalidInput, match=r"charset .* is not read"):
+        read_body(b"a=b-", f"{media}; charset={charset}")
+
+
+def test_mending_half_an_emoji_changes_nothing_else():
+    (event,) = read_body(rb'{"s": "\udc00 \\ud83d", "n": 0.12345678901234567891}', "").events
+    assert event == {"s": "\ufffd \\ud83d", "n": Decimal("0.12345678901234567891")}
+
+
+def test_files_inside_json_do_not_count_as_text():
+    event = {"cv": "data:text/plain;name=cv.txt;base64," + "aGkh" * 100}
+    assert read_body(json.dumps(event).encode(), "application/json", text_limit=100).events == [event]
+    with pytest.raises(TooLarge):
+        read_body(json.dumps(event | {"a": "x" * 100}).encode(), "application/json", text_limit=100)

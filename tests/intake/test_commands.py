@@ -30,7 +30,7 @@ def test_the_example_page_is_published_and_its_rows_listed_corrected_and_erased(
     assert "1 rows and 0 held" in cli("dataset", "show", "leads").out
     assert cli("dataset", "erase", "leads", "--where", "email=ada@example.com").code == 2
     erased = cli("dataset", "erase", "leads", "--where", "email=ada@example.com", "--yes", "--json")
-    assert erased.json == {"rows": 1, "held": 0, "events": 1}
+    assert erased.json == {"rows": 1, "held": 0, "events": 1, "eventsKept": 0, "scrubPending": False}
     assert cli("page", "source", "signup").out == (examples / "signup.html").read_text()
 
 

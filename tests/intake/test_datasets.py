@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from decimal import Decimal
 
 import pytest
 import sqlalchemy as sa
@@ -86,7 +87,7 @@ def test_numbers_are_never_rounded_in_silence(any_site):
     body = b'{"i": 9007199254740993} {"n": 9007199254740993} {"n": 1.234567890123456789012} {"i": 1e999}'
     assert any_site.send("in", body)["held"] == 3
     assert any_site.rows("d") == [{"n": None, "i": 9007199254740993}]
-    assert any_site.held("d")[1]["n"] == "1.234567890123456789012"
+    assert any_site.held("d")[1]["n"] == Decimal("1.234567890123456789012")
 
 
 def test_a_late_event_never_overwrites_a_newer_row(any_site):
@@ -175,7 +176,7 @@ def test_exported_csv_keeps_text_from_becoming_a_formula(site):
         return list(csv.reader(io.StringIO("".join(site.do(export_rows, "d", Format.CSV, **options)))))
 
     assert read() == [["n", "'=name"], *(["-1", f"'{text}"] for text in texts[:-1]), ["-1", texts[-1]]]
-    assert (read(held=True)[1][1], read(held=True)[1][-1]) == ("'=2", '{"other": 1}')
+    assert (read(held=True)[1][1], read(held=True)[1][-1]) == ("'=2", '{"other":1}')
     lines = "".join(site.do(export_rows, "d", Format.JSONL)).splitlines()
     assert [json.loads(line)["=name"] for line in lines] == texts
     raw = "".join(site.do(export_submissions, "event-pipeline", "in", Format.JSONL))
@@ -188,7 +189,8 @@ def test_erasing_a_person_reaches_held_rows_and_replaced_events_and_spares_the_r
     any_site.send(
         "in", [{"email": "ada", "n": 2}, {"email": "ada", "n": "bad"}, {"email": "adam", "n": "bad"}]
     )
-    assert any_site.do(erasing.erase, "d", where={"email": "ada"}) == {"rows": 1, "held": 1, "events": 3}
+    erased = any_site.do(erasing.erase, "d", where={"email": "ada"})
+    assert erased == {"rows": 1, "held": 1, "events": 3, "eventsKept": 0, "scrubPending": False}
     assert [each["events"] for each in any_site.submissions("in")] == [
         [None, {"email": "bob", "n": 1}],
         [None, None, {"email": "adam", "n": "bad"}],
@@ -237,3 +239,33 @@ def test_a_dataset_is_deleted_only_once_nothing_writes_to_it(any_site):
     any_site.do(operations.delete_dataset, "d")
     assert any_site.warnings() == any_site.submissions("p") == []
     assert any_site.dataset("d", c="integer")["held"] == 0
+
+
+def test_a_field_that_comes_back_shows_nothing_of_a_replaced_row(any_site):
+    feed(any_site, key="id", id="integer", b="string")
+    any_site.send("in", [{"id": n, "b": "old"} for n in range(3)])
+    any_site.update("d", key="id", id="integer")
+    any_site.send("in", [{"id": 0, "b": "new"}, {"id": 1}])
+    any_site.update("d", key="id", id="integer", b="string")
+    assert [row["b"] for row in any_site.rows("d")] == ["new", None, "old"]
+
+
+def test_a_long_number_is_still_a_number_wherever_it_is_read(site, cli, web, bearer):
+    feed(site, n="number", any={})
+    site.send("in", b'{"any": [0.12345678901234567891]} {"n": 0.12345678901234567891}')
+    commands = ["dataset rows d --json", "dataset rows d --held --json", "dataset export d --format jsonl"]
+    commands += ["event-pipeline export in", "event-pipeline submissions in --json"]
+    paths = ["datasets/d/rows", "datasets/d/held", "event-pipelines/in/submissions"]
+    for text in (
+        *(cli(*each.split()).out for each in commands),
+        *(web.get(f"/api/v1/{each}", headers=bearer).text for each in paths),
+    ):
+        assert "0.12345678901234567891" in text and '"0.1' not in text
+
+
+def test_one_is_not_true(site):
+    feed(site, n="integer", any={"enum": [1, "x"]})
+    assert site.update("d", n="integer", any={"enum": [True, "x"]})["version"] == 2
+    site.alias("d", "in", "m", "n")
+    assert site.send("in", [{"n": 1, "m": True}, {"n": True}, {"any": 1}])["held"] == 3
+    assert site.do(erasing.erase, "d", where={"n": "1"})["held"] == 1

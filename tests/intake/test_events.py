@@ -5,6 +5,7 @@ import pytest
 
 from driftmend.errors import Conflict, InvalidInput
 from driftmend.intake import reception, writer_views
+from driftmend.intake.bodies import TooLarge
 from driftmend.intake.events.contacts import first_email, first_phone
 from driftmend.intake.events.mapping import read_mapping
 from tests.intake.site import Site
@@ -194,3 +195,45 @@ def test_a_conversation_stays_queued_while_the_contract_check_fails(any_site):
         *[("real", True, 0)] * 2,
         ("real", False, 1),
     ]
+
+
+def test_an_event_that_every_write_passed_by_is_not_remembered(any_site):
+    any_site.dataset("d", id="string")
+    write = {"dataset": "d", "fields": {"id": "id"}}
+    any_site.pipeline("in", write | {"when": "paid"}, dedupe="id")
+    assert any_site.send("in", [{"id": "a"}, {"id": "a", "paid": True}, {"id": "b"}])["written"] == 1
+    delivery = {"x-github-delivery": "d1"}
+    any_site.send("in", {"id": "c"}, delivery)
+    any_site.pipeline("in", write, dedupe="id", update=True)
+    any_site.send("in", [{"id": "a"}, {"id": "b"}])
+    any_site.send("in", {"id": "c"}, delivery)
+    assert [row["id"] for row in any_site.rows("d")] == ["a", "b", "c"]
+
+
+def test_inside_each_only_event_reaches_out_of_an_expression(site):
+    site.dataset("d", a="string", b="string", c="string")
+    fields = {"a": "order.tags[0]", "b": "event().order.tags[0]", "c": "order.id"}
+    site.pipeline("in", {"dataset": "d", "each": "items", "fields": fields})
+    site.send("in", {"order": {"id": "o", "tags": ["t"]}, "items": [{}]})
+    assert site.rows("d") == [{"a": None, "b": "t", "c": "o"}]
+
+
+@pytest.mark.parametrize(
+    "write", [{"each": "items", "fields": {"a": "event().big"}}, {"fields": {"a": "items[*].event()"}}]
+)
+def test_a_small_event_cannot_make_a_flood_of_bytes(site, write):
+    site.dataset("d", a={})
+    site.pipeline("in", {"dataset": "d", **write})
+    with pytest.raises(TooLarge, match="50,000,000 bytes"):
+        site.send("in", {"big": "x" * 100_000, "items": [{}] * 600})
+    assert site.submissions("in") == []
+
+
+def test_a_queued_conversation_that_a_new_mapping_makes_too_large_is_held(site):
+    site.dataset("d", a={})
+    site.pipeline("chat", {"dataset": "d", "fields": {"a": "id"}}, kind="conversations")
+    site.send("chat", {"big": "x" * 100_000, "messages": [{}] * 600})
+    flood = {"dataset": "d", "each": "messages", "fields": {"a": "event().big"}}
+    site.pipeline("chat", flood, kind="conversations", update=True)
+    site.capture()
+    assert (queued(site), len(site.held("d")), site.rows("d")) == (0, 1, [])

@@ -248,3 +248,29 @@ def test_nothing_crosses_workspaces(site, web):
         assert web.get(f"/api/v1/{path}", headers=stranger).status_code == 404
     body = {"html": form("email"), "datasets": ["leads"]}
     assert web.put("/api/v1/pages/mine", json=body, headers=stranger).status_code == 404
+
+
+def test_only_a_clear_yes_makes_a_test_submission(site, web):
+    def post(query="", **headers):
+        answer = web.post(f"/p/default/open{query}", data={"email": "a"}, headers=headers)
+        return answer.json().get("test", False) if answer.status_code == 202 else answer.status_code
+
+    assert [post(f"?test={each}") for each in ("1", "true", "0", "no", "variant-b")] == [True] * 2 + [
+        False
+    ] * 3
+    assert [post(**{"Driftmend-Test": each}) for each in ("1", "True", "0", "no")] == [True, True, False, 400]
+    assert len(site.rows("leads")) == 4
+
+
+def test_a_served_form_says_which_one_it_is(site, web):
+    site.dataset("d", email="string", news="boolean", terms="boolean")
+    forms = [form("email", "news type=checkbox"), form("email", "terms type=checkbox")]
+    site.page("two", "".join(forms), "d", public=True)
+    actions = [unescape(each) for each in re.findall(r' action="([^"]+)"', web.get("/p/default/two").text)]
+    for action in actions:
+        web.post(action, data={"email": "a"})
+    assert [(row["news"], row["terms"]) for row in site.rows("d")] == [(False, None), (None, False)]
+    site.page("two", "".join(forms[::-1]))
+    assert web.post(actions[0], data={"email": "from before the forms moved"}).json()["held"] == 1
+    assert web.post("/p/default/two?form=2", data={"email": "a"}).json()["written"] == 1
+    assert web.post("/p/default/two?form=3", data={"email": "a"}).json()["held"] == 1

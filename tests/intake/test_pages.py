@@ -1,6 +1,7 @@
 import pytest
 
 from driftmend.errors import InvalidInput
+from driftmend.intake.datasets.rows import release_held
 from driftmend.intake.pages.checking import check_page
 from driftmend.intake.pages.markup import read_page, read_page_text
 from driftmend.intake.pages.serving import render
@@ -95,7 +96,7 @@ def test_requiring_a_secret_is_a_fault():
 def test_served_forms_post_back_whatever_their_markup_said():
     source = """<!doctype html><form ACTION="mailto:x" method=get enctype=text/plain><input name=a>
         <button formaction=/x>Go</button></form><form method=dialog></form>"""
-    served = render(read_page(source.encode()), '/p/w/"x', {})
+    served = render(Revision.first("p", read_page(source.encode())), '/p/w/"x', {})
     first, dialog = read_page(served.encode()).forms
     assert first.start.attributes == {"action": '/p/w/"x', "method": "post", "accept-charset": "utf-8"}
     assert dialog.start.attributes == {"method": "dialog"}
@@ -119,3 +120,56 @@ def test_a_page_with_two_datasets_gives_each_its_fields_unless_a_form_names_one(
     assert site.submit("p", email="a", text="both")["written"] == 2
     assert site.submit("p", text="one")["written"] == 1
     assert (len(site.rows("people")), len(site.rows("notes")), site.causes("p")) == (1, 2, [])
+
+
+def test_a_post_that_fits_unlike_forms_is_held_until_a_person_decides(any_site):
+    for name in ("join", "leave", "other"):
+        any_site.dataset(name, email="string")
+    forms = [f"<form data-dataset={name}><input name=email></form>" for name in ("join", "leave")]
+    any_site.page("p", "".join(forms), "join", "leave", "other")
+    answer = any_site.submit("p", email="a")
+    assert (answer["written"], answer["held"]) == (0, 2)
+    any_site.page("p", forms[0])
+    (held,) = any_site.held("leave")
+    assert "several of the page's forms" in held["_faults"][0]["reason"]
+    any_site.do(release_held, "leave", held["_id"], {})
+    assert (any_site.rows("join"), any_site.rows("leave")) == ([], [{"email": "a"}])
+
+
+def test_forms_that_would_give_the_same_row_are_no_tie(site):
+    site.dataset("d", email="string")
+    site.page("p", form("email") * 2, "d")
+    assert site.submit("p", email="a")["written"] == 1
+
+
+@pytest.mark.parametrize(
+    ("controls", "sent", "value"),
+    [
+        (["type=checkbox value=''"], "", True),
+        (["type=checkbox value=''"], [], False),
+        (["type=checkbox value=no"], "no", "held"),
+        (["type=checkbox value=yes", "type=checkbox value=no"], "no", False),
+        (["type=checkbox value=yes", "type=checkbox value=no"], ["yes", "no"], "held"),
+        (["type=hidden value=yes", "type=checkbox value=no"], ["yes", "no"], False),
+        (["type=hidden value=0", "type=checkbox value=''"], ["0", ""], True),
+        (["type=hidden value=0", "type=checkbox value=1"], "0", False),
+        (["type=hidden value=''", "type=checkbox value=1"], "", None),
+    ],
+)
+def test_a_tick_is_never_taken_for_no_tick(site, controls, sent, value):
+    site.dataset("d", box="boolean")
+    site.page("p", form(*(f"box {each}" for each in controls)), "d")
+    held = site.submit("p", box=sent)["held"]
+    assert ("held" if held else site.rows("d")[0]["box"]) == value
+
+
+def test_a_lone_box_that_says_no_is_a_fault_before_any_visitor():
+    assert faults(form("email", "news type=checkbox value=no")) == [(0, "invalid_value", "news")]
+
+
+def test_a_tick_with_no_value_is_kept_until_its_name_is_declared(site):
+    site.dataset("d", a="string")
+    site.page("p", form("a", "box type=checkbox value=''"), "d")
+    site.submit("p", a="x", box="")
+    site.update("d", a="string", box="boolean")
+    assert site.rows("d") == [{"a": "x", "box": True}]

@@ -58,6 +58,9 @@ def test_a_real_browser_submits_hosted_pages_and_a_copy_elsewhere(site, tab, own
     site.dataset("calls", "at", at="date-time", cv="string")
     site.page("book", form("at type=datetime-local", "cv type=file", "action type=submit"), "calls")
     site.page("scripted", SCRIPTED, "calls")
+    site.dataset("boxes", a="boolean", b="boolean")
+    two = "".join(form(f"{name} type=checkbox", "<button>Go</button>") for name in "ab")
+    site.page("two", two, "boxes", public=True)
     with Service(*SERVE) as server:
         tab.goto(f"{server.url}/p/default/signup")
         for label, text in {
@@ -90,6 +93,21 @@ def test_a_real_browser_submits_hosted_pages_and_a_copy_elsewhere(site, tab, own
         wait_until(lambda: tab.title() != "waiting")
         assert tab.title() == "2 1 null refused refused"
         assert site.rows("calls")[-1]["at"] == "2024-07-03T10:00:00Z"
+
+        tab.evaluate("""async () => {
+          const [cv, data] = [new File(["hi"], "my (1).txt", {type: "text/plain"}), new FormData()];
+          data.set("at", "2024-07-04T12:00");
+          data.set("cv", cv);
+          await driftmend.submitEvent(data);
+          await driftmend.insertRows("calls", [{at: "2024-07-04T12:00", cv: [cv]}]);
+        }""")
+        upload = "data:text/plain;name=my%20(1).txt;base64,aGk="
+        assert [row["cv"] for row in site.rows("calls")[-2:]] == [upload] * 2
+
+        tab.goto(f"{server.url}/p/default/two")
+        tab.get_by_role("button").last.click()
+        tab.get_by_text("Thank you").wait_for()
+        assert site.rows("boxes") == [{"a": None, "b": False}]
 
         address = f"{server.url}/p/default/signup"
         site.do(publishing.set_page, "signup", origins=[own_url], thank_you=f"{own_url}/thanks.html")

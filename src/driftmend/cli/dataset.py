@@ -1,8 +1,6 @@
 """`dataset`."""
 
 import json
-import sys
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,8 +9,16 @@ import typer
 
 from driftmend.cli.output import JsonFlag, WorkspaceOption, YesFlag, confirm, print_table, say
 from driftmend.cli.session import LimitOption, enter, report, report_list
-from driftmend.cli.writers import FormatOption, fault_lines, replay_lines, write_out
+from driftmend.cli.writers import (
+    FormatOption,
+    fault_lines,
+    replay_lines,
+    scrub_lines,
+    write_json_list,
+    write_out,
+)
 from driftmend.contracts.files import load_contract
+from driftmend.contracts.jsontext import dump_json
 from driftmend.intake import erasing
 from driftmend.intake.datasets import operations, rows
 from driftmend.intake.exporting import Format, export_rows
@@ -122,7 +128,7 @@ def list_rows(
     )
     items = walk(partial(rows.list_held, *enter(workspace), name) if held else fetch, limit)
     if as_json:
-        sys.stdout.writelines(_json_array(items))
+        write_json_list(items)
         return
     shown = [_held_line(item) if held else item for item in items]
     headers = list(dict.fromkeys(key for item in shown for key in item))
@@ -130,15 +136,6 @@ def list_rows(
         print_table(headers, ([_cell(item.get(key)) for key in headers] for item in shown))
     else:
         say("No held rows." if held else "No rows.")
-
-
-def _json_array(items: Iterator[dict[str, Any]]) -> Iterator[str]:
-    """A piece at a time, since a dataset may not fit in memory."""
-    lead = "["
-    for item in items:
-        yield lead + json.dumps(item)
-        lead = ", "
-    yield "[]\n" if lead == "[" else "]\n"
 
 
 def _held_line(row: dict[str, Any]) -> dict[str, Any]:
@@ -151,7 +148,7 @@ def _held_line(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _cell(value: Any) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if value is None or isinstance(value, str) else dump_json(value)
 
 
 @app.command("export")
@@ -203,11 +200,10 @@ def erase(
     done = erasing.erase(
         *enter(workspace), name, ids=ids or (), where=wanted, everything=everything, held_only=held
     )
-    report(
-        done,
-        as_json,
-        "Erased {rows:,} rows, {held:,} held rows and {events:,} submitted events.".format(**done),
-    )
+    lines = ["Erased {rows:,} rows, {held:,} held rows and {events:,} submitted events.".format(**done)]
+    if done["eventsKept"]:
+        lines.append(f"Kept {done['eventsKept']:,} events that other rows come from or wait on.")
+    report(done, as_json, *lines, *scrub_lines(done))
 
 
 @app.command("retention")

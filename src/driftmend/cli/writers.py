@@ -9,9 +9,11 @@ import typer
 
 from driftmend.cli.output import JsonFlag, WorkspaceOption, YesFlag, confirm, print_table, say
 from driftmend.cli.session import LimitOption, enter, report, report_list
+from driftmend.contracts.jsontext import dump_ascii, dump_json
 from driftmend.intake import erasing, publishing, writer_views
 from driftmend.intake.exporting import Format, export_submissions
 from driftmend.intake.writers import Family
+from driftmend.state.paging import walk
 
 FormatOption = Annotated[Format, typer.Option("--format", help="CSV or JSON Lines.")]
 OwnerOption = Annotated[str | None, typer.Option("--owner", help="Repairs run with this user's permissions.")]
@@ -44,7 +46,13 @@ def replay_lines(replayed: dict[str, int]) -> list[str]:
 def report_published(done: dict[str, Any], as_json: bool) -> None:
     access = {True: " (public)", False: " (private)", None: ""}[done.get("public")]
     headline = f"Revision {done['revision']} of {done['name']} is at {done['path']}{access}."
-    report(done, as_json, headline, *replay_lines(done["replayed"]), *fault_lines(done["faults"]))
+    dropped = [f"Never stored, as secrets: {', '.join(done['neverStored'])}."] if done["neverStored"] else []
+    report(done, as_json, headline, *replay_lines(done["replayed"]), *dropped, *fault_lines(done["faults"]))
+
+
+def scrub_lines(erased: dict[str, int]) -> list[str]:
+    waiting = "Something is reading the state, so its log keeps a copy until the worker can clear it."
+    return [waiting] if erased["scrubPending"] else []
 
 
 def write_out(pieces: Iterable[str]) -> None:
@@ -54,6 +62,15 @@ def write_out(pieces: Iterable[str]) -> None:
             say(*piece.splitlines())
         else:
             sys.stdout.buffer.write(piece.encode(errors="surrogateescape"))
+
+
+def write_json_list(items: Iterable[dict[str, Any]]) -> None:
+    """An item at a time, since a dataset may not fit in memory."""
+    lead = "["
+    for item in items:
+        sys.stdout.write(lead + dump_ascii(item))
+        lead = ", "
+    print("[]" if lead == "[" else "]")
 
 
 def _print_writer(shown: dict[str, Any]) -> None:
@@ -123,9 +140,12 @@ def add_shared_commands(app: typer.Typer, family: Family) -> None:
     ) -> None:
         """List what was sent, newest first."""
         columns: dict[str, Any] = {"id": "id", "at": "receivedAt", "mode": "mode"}
-        columns["sent"] = lambda item: str(item["events"])[:200]
+        columns["sent"] = lambda item: dump_json(item["events"])[:200]
         fetch = partial(writer_views.list_submissions, *enter(workspace), family, name)
-        report_list(fetch, as_json, columns, "Nothing has been sent yet.", limit)
+        if as_json:
+            write_json_list(walk(fetch, limit))
+        else:
+            report_list(fetch, False, columns, "Nothing has been sent yet.", limit)
 
     @app.command("export")
     def export(
@@ -146,7 +166,7 @@ def add_shared_commands(app: typer.Typer, family: Family) -> None:
         if not confirm(f"Erase submission {submission} for good?", yes):
             raise typer.Exit(1)
         done = erasing.erase_submission(*enter(workspace), family, name, submission)
-        report(done, as_json, f"Erased {done['events']:,} events.")
+        report(done, as_json, f"Erased {done['events']:,} events.", *scrub_lines(done))
 
     @app.command("delete")
     def delete(

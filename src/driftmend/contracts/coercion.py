@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from driftmend.contracts.fields import Field
-from driftmend.contracts.jsontext import exact_number
+from driftmend.contracts.jsontext import exact_number, same_json
 
 
 class Unreadable(Exception):
@@ -22,7 +22,11 @@ class HandTyped(str):
 
 
 class Ticked(str):
-    """The value of a ticked checkbox, which means true whatever its author made it say."""
+    """The value of a ticked checkbox. It means true, even if blank, unless it is a word for no."""
+
+
+class TickedAlone(Ticked):
+    """No control offers the opposite, so if it says "no", either the tick or the word may be meant."""
 
 
 class Reading(msgspec.Struct, frozen=True):
@@ -64,6 +68,10 @@ def is_blank(value: Any, form: bool) -> bool:
     return value is None
 
 
+def means_no(text: str) -> bool:
+    return _BOOLEANS.get(text.strip(_SPACES).lower()) is False
+
+
 def coerce(field: Field, value: Any, reading: Reading) -> Any:
     """The value as the field's type, or None where it is blank. The contract's checks come afterwards."""
     if isinstance(value, str):
@@ -81,6 +89,11 @@ def coerce(field: Field, value: Any, reading: Reading) -> Any:
 
 def _from_text(field: Field, value: str, reading: Reading) -> Any:
     text = value.strip(_SPACES)
+    if field.kind == "boolean" and isinstance(value, Ticked):
+        if not means_no(text):
+            return True
+        if isinstance(value, TickedAlone):
+            raise Unreadable("is ambiguous: the box was ticked, but its value attribute says no")
     if not text:
         return None
     if _UNSTORABLE.search(text):
@@ -94,7 +107,7 @@ def _from_text(field: Field, value: str, reading: Reading) -> Any:
     if len(text) > _MAX_SCALAR_LENGTH:
         raise Unreadable(f"is too long to be of type {field.kind}")
     if field.kind == "boolean":
-        found = _BOOLEANS.get(text.lower(), isinstance(value, Ticked) or None)
+        found = _BOOLEANS.get(text.lower())
         if found is None:
             raise Unreadable("is neither yes nor no")
         return found
@@ -121,11 +134,14 @@ def _from_list(field: Field, values: list[Any], reading: Reading) -> Any:
     if field.kind in ("array", "json"):
         items = field.items or Field(field.name, "json")
         return [read for each in values if (read := coerce(items, each, reading)) is not None] or None
-    read = [found for each in values if (found := coerce(field, each, reading)) is not None]
-    if field.kind == "boolean" and (not values or read in ([True, False], [False, True])):
-        # An unticked box is a list of nothing. Frameworks pair a box with a hidden "no" of the same name.
-        return bool(values)
-    if any(each != read[0] for each in read):
+    # Frameworks pair a box with a hidden control of the same name, which the tick overrules.
+    ticks = [each for each in values if isinstance(each, Ticked)]
+    read = [found for each in ticks or values if (found := coerce(field, each, reading)) is not None]
+    paired = not ticks and any(same_json(read, pair) for pair in ([True, False], [False, True]))
+    if field.kind == "boolean" and (paired or not values):
+        # An unticked box is a list of nothing.
+        return paired
+    if not all(same_json(each, read[0]) for each in read):
         raise Unreadable(f"was sent {len(read)} times, differently, but the field holds one value")
     return read[0] if read else None
 

@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from driftmend.contracts.coercion import Reading, Unreadable, coerce, is_blank
+from driftmend.contracts.coercion import Reading, Ticked, Unreadable, coerce, is_blank
+from driftmend.contracts.jsontext import same_json
 from driftmend.contracts.model import Contract, split_brackets
 
 FaultKind = Literal["unknown_field", "missing_required", "invalid_value"]
@@ -80,8 +81,8 @@ def judge_in_full(
     for name, sent in values.items():
         field = names.get(name)
         if field is None:
-            if not is_blank(sent, reading.form):
-                kept[name] = sent
+            if isinstance(sent, Ticked) or not is_blank(sent, reading.form):
+                kept[name] = str(sent) if isinstance(sent, Ticked) else sent
                 faults.append(unknown(name))
             elif sent == []:
                 # An unticked box is an answer too, should the name be declared later.
@@ -92,7 +93,8 @@ def judge_in_full(
         except Unreadable as problem:
             invalid[field.name] = f"the value {problem}"
             continue
-        if value is not None and row.setdefault(field.name, value) != value:
+        first = value if value is None else row.setdefault(field.name, value)
+        if first is not value and not same_json(first, value):
             answers = [each for other, each in values.items() if names.get(other) is field and each != []]
             if len(answers) > 1:
                 invalid[field.name] = "it was sent under two names, with different values"

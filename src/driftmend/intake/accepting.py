@@ -34,6 +34,8 @@ class Arrival:
     outcomes: list[Outcome]
     """As judged by `writer`, which may have changed since."""
     idempotency_key: str | None = None
+    is_delivery: bool = False
+    """The key is a webhook's own id, which its sender repeats when the owner asks for the event again."""
     answer: dict[str, Any] | Exception | None = None
 
 
@@ -105,7 +107,7 @@ class _Batch:
             except PathFailed:
                 value = None
             absent = value is None or value in ("", [], {}) or (isinstance(value, list) and None in value)
-            keys.append(None if absent else _digest(f"event {dump_json(value)}"))
+            keys.append(None if absent else _digest(f"event {dump_json(value, sort=True)}"))
         return keys
 
     def look_up(self, keys: Iterable[str]) -> None:
@@ -118,6 +120,8 @@ class _Batch:
     def take(self, arrival: Arrival, request_key: str | None, event_keys: list[str | None]) -> dict[str, Any]:
         """Whatever refuses a submission does so before anything of it is noted."""
         writer, submission, outcomes = self.writer, arrival.submission, arrival.outcomes
+        # A transaction that failed may have set these.
+        submission.id, submission.redelivered = 0, frozenset()
         text = dump_json(submission.events)
         fingerprint = request_key and _fingerprint(submission)
         if request_key in self.seen:
@@ -128,15 +132,10 @@ class _Batch:
             return earlier
         if writer.is_retired or submission.dataset not in (None, *writer.datasets):
             raise NotFound(f"The {writer} no longer takes this submission.")
-        fresh: dict[str, int] = {}
-        submission.redelivered = frozenset(
-            at
-            for at, key in enumerate(event_keys)
-            if key and (key in self.seen or fresh.setdefault(key, at) != at)
-        )
         if (arrival.writer.revision, arrival.writer.contracts) != (writer.revision, writer.contracts):
             outcomes = derive(writer.contracts, writer.revision, submission)
-        elif submission.redelivered:
+        fresh = self.find_redelivered(submission, event_keys, outcomes)
+        if submission.redelivered:
             outcomes = [each for each in outcomes if event_of(each.place) not in submission.redelivered]
 
         submission.id, submission.received_at = self.ledger.next_id(), self.ledger.now
@@ -144,7 +143,8 @@ class _Batch:
         answer: dict[str, Any] = {"id": str(submission.id), "written": 0, "held": 0}
         redelivered = dump_json(sorted(submission.redelivered)) if submission.redelivered else None
         origin = (submission.id, writer.id, submission.revision, submission.mode, self.now)
-        self.stored.append((*origin, submission.dataset, submission.zone, redelivered, text))
+        undecided = dump_json(submission.undecided) if submission.undecided else None
+        self.stored.append((*origin, submission.dataset, submission.zone, redelivered, undecided, text))
         if redelivered:
             answer["redelivered"] = len(submission.redelivered)
         if submission.mode == "test":
@@ -159,9 +159,24 @@ class _Batch:
             self.counted.append((answer, self.recorder.add_all(submission, outcomes)))
         for key in fresh:
             self.remember(key, submission.id, None, None)
-        if request_key:
+        if request_key and (outcomes or not arrival.is_delivery):
             self.remember(request_key, submission.id, fingerprint, answer)
         return answer
+
+    def find_redelivered(
+        self, submission: Submission, keys: list[str | None], outcomes: list[Outcome]
+    ) -> set[str]:
+        """Returns the keys to remember. An event that every write passed by must not block a later one."""
+        fresh: set[str] = set()
+        if keys:
+            taken, again = {event_of(each.place) for each in outcomes}, set()
+            for at, key in enumerate(keys):
+                if key in self.seen or key in fresh:
+                    again.add(at)
+                elif key and at in taken:
+                    fresh.add(key)
+            submission.redelivered = frozenset(again)
+        return fresh
 
     def queue(self, submission: Submission) -> int:
         new = [at for at in range(len(submission.events)) if at not in submission.redelivered]

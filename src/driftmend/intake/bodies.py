@@ -16,7 +16,7 @@ import msgspec
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
-from driftmend.contracts.jsontext import exact_number
+from driftmend.contracts.jsontext import exact_number, same_json
 from driftmend.contracts.model import MAX_FIELDS, MAX_NAME_LENGTH
 from driftmend.errors import InvalidInput
 
@@ -28,8 +28,14 @@ _FORM = b"application/x-www-form-urlencoded"
 _MULTIPART = b"multipart/form-data"
 _SPACE = b" \t\r\n"
 _GAP = re.compile(r"[ \t\r\n\ufeff]*")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+# An escaped backslash, a whole surrogate pair, or half of one.
+_SURROGATE = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2}))")
+_FILE_IN_JSON = re.compile(rb'"data:[^"]{0,2000}?;base64,[A-Za-z0-9+/=]*+')
+# As on the web, Latin-1 is read as its superset. Python's other codecs include slow and unsafe ones.
+_CHARSETS = {
+    **dict.fromkeys(("utf-8", "utf8", "us-ascii"), "utf-8"),
+    **dict.fromkeys(("iso-8859-1", "latin1", "windows-1252"), "windows-1252"),
+}
 
 
 class TooLarge(InvalidInput):
@@ -59,15 +65,20 @@ def read_body(
         return read_json(data)
     media, options = parse_options_header(content_type)
     media = media.lower()
-    charset = options.get(b"charset", b"utf-8").decode("latin-1")
     if media == _MULTIPART:
-        return _form(_multipart_pairs(data, options.get(b"boundary"), charset, text_limit))
-    if len(data) > text_limit:
-        raise too_large(text_limit)
+        return _form(_multipart_pairs(data, options.get(b"boundary"), _charset(options), text_limit))
     # curl labels whatever it is given as a form, and no encoded form starts with a bracket.
-    if media == _FORM and not re.match(rb"(\xef\xbb\xbf)?\s*[{\[]|\xff\xfe|\xfe\xff", data):
-        return _form(_encoded_pairs(data, charset))
-    return read_json(data)
+    is_form = media == _FORM and not re.match(rb"(\xef\xbb\xbf)?\s*[{\[]|\xff\xfe|\xfe\xff", data)
+    if len(data) > text_limit and (is_form or len(_FILE_IN_JSON.sub(b"", data)) > text_limit):
+        raise too_large(text_limit)
+    return _form(_encoded_pairs(data, _charset(options))) if is_form else read_json(data)
+
+
+def _charset(options: dict[bytes, bytes]) -> str:
+    label = options.get(b"charset", b"utf-8").decode("latin-1").lower()
+    if label not in _CHARSETS:
+        raise InvalidInput(f"The charset {label[:30]!r} is not read.", "Send UTF-8 or ISO-8859-1.")
+    return _CHARSETS[label]
 
 
 def _unpacked(data: bytes, encoding: str) -> bytes:
@@ -110,11 +121,8 @@ def _read_quickly(data: bytes) -> list[Any] | None:
 def _read_carefully(data: bytes) -> list[Any]:
     try:
         text = data.decode(json.detect_encoding(data))
-        events = _documents(text)
-        if _ESCAPED_SURROGATE.search(text):
-            # Half an emoji, as left by cutting a string in JavaScript, has no UTF-8 form.
-            mended = _SURROGATE.sub("\ufffd", json.dumps(events, ensure_ascii=False, default=str))
-            events = _DECODER.decode(mended) if "\ufffd" in mended else events
+        # Half an emoji, as left by cutting a string in JavaScript, has no UTF-8 form.
+        return _documents(_SURROGATE.sub(lambda found: r"\ufffd" if found[1] else found[0], text))
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise InvalidInput(f"Malformed JSON at {place}: {error.msg.removesuffix(' at')}.") from None
@@ -124,7 +132,6 @@ def _read_carefully(data: bytes) -> list[Any]:
         raise _too_deep() from None
     except (ValueError, ArithmeticError):
         raise InvalidInput("A number in the body has too many digits.") from None
-    return events
 
 
 def _documents(text: str) -> list[Any]:
@@ -149,7 +156,7 @@ def _skip(text: str, at: int) -> int:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     built = dict(pairs)
     for name, value in pairs if len(built) < len(pairs) else ():
-        if built[name] != value:
+        if built[name] is not value and not same_json(built[name], value):
             raise InvalidInput(f"An object gives {name[:60]!r} twice, with different values.")
     return built
 
@@ -211,7 +218,7 @@ def _too_many_fields() -> InvalidInput:
 
 
 def _wrong_charset(charset: str) -> InvalidInput:
-    return InvalidInput(f"The form is not in {charset[:30]}.", 'Give the form accept-charset="utf-8".')
+    return InvalidInput(f"The form is not in {charset}.", 'Give the form accept-charset="utf-8".')
 
 
 def _encoded_pairs(data: bytes, charset: str) -> list[tuple[str, str]]:
@@ -219,7 +226,7 @@ def _encoded_pairs(data: bytes, charset: str) -> list[tuple[str, str]]:
         return parse_qsl(
             data.decode(charset), True, encoding=charset, errors="strict", max_num_fields=MAX_FIELDS
         )
-    except (UnicodeError, LookupError):
+    except UnicodeError:
         raise _wrong_charset(charset) from None
     except ValueError:
         raise _too_many_fields() from None
@@ -258,7 +265,7 @@ def _multipart_pairs(
         parser.write(data)
     except FormParserError as error:
         raise InvalidInput(f"Malformed multipart body: {error}") from None
-    except (UnicodeError, LookupError):
+    except UnicodeError:
         raise _wrong_charset(charset) from None
     if not ended:
         raise InvalidInput("Malformed multipart body: it ends before its last boundary.")

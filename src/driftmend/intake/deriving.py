@@ -1,22 +1,23 @@
 """From a submission to rows and faults. Pure, so that a dry run gives just what intake would."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 import msgspec
 
-from driftmend.contracts.coercion import HandTyped, Reading, Ticked
+from driftmend.contracts.coercion import Reading
 from driftmend.contracts.judging import Fault, Verdict, judge
 from driftmend.contracts.model import Contract, find_zone
 from driftmend.intake.bodies import TooLarge
+from driftmend.intake.budget import MAX_ROWS, Budget, too_many_rows
 from driftmend.intake.events.mapping import EventMapping, Write
 from driftmend.intake.events.paths import PathFailed
+from driftmend.intake.pages.marks import with_marks
 from driftmend.intake.revisions import Revision
 from driftmend.intake.submissions import Submission
 
-MAX_ROWS = 200_000
+_UNDECIDED = Fault("invalid_value", "(form)", "it fits several of the page's forms, and names none of them")
 
 
 class Outcome(msgspec.Struct, gc=False):
@@ -56,10 +57,22 @@ def derive(
         found = _from_events(contracts, revision.writer, content, events)
     else:
         found = _from_page(contracts, revision, submission, events)
-    outcomes = list(islice(found, MAX_ROWS + 1))
-    if len(outcomes) > MAX_ROWS:
-        raise TooLarge(f"The submission makes more than the limit of {MAX_ROWS:,} rows.", "Split it.")
+    try:
+        outcomes = list(islice(found, MAX_ROWS + 1))
+        if len(outcomes) > MAX_ROWS:
+            raise too_many_rows()
+    except TooLarge as error:
+        if not (submission.id and isinstance(content, EventMapping)):
+            raise
+        # It was accepted under another mapping, and it is too late to refuse it.
+        fault = Fault("invalid_value", "(size)", error.cause.removesuffix(".").lower())
+        writes = [write for write in content.writes if write.dataset in contracts]
+        return [_held_whole(write, index, fault) for index, _ in events for write in writes]
     return outcomes
+
+
+def _held_whole(write: Write, index: int, fault: Fault) -> Outcome:
+    return Outcome(write.dataset, f"{index}:{write.slot}", {}, Verdict({}, {}, [fault], True), write)
 
 
 def judge_values(contract: Contract, revision: Revision, values: dict[str, Any], zone: str | None) -> Verdict:
@@ -67,7 +80,7 @@ def judge_values(contract: Contract, revision: Revision, values: dict[str, Any],
     if isinstance(revision.content, EventMapping):
         return judge(contract, values, revision.writer, Reading(False, contract.time_zone))
     reading = Reading(True, contract.time_zone or find_zone(zone))
-    return judge(contract, _with_markup(contract, revision, values), revision.writer, reading)
+    return judge(contract, with_marks(contract, revision, values), revision.writer, reading)
 
 
 def _from_page(
@@ -77,8 +90,11 @@ def _from_page(
     events: list[tuple[int, Any]],
 ) -> Iterator[Outcome]:
     addressed = {name: each for name, each in contracts.items() if submission.dataset in (None, name)}
+    budget = Budget()
     for index, event in events:
         for dataset, contract in addressed.items():
+            if submission.undecided and dataset not in submission.undecided:
+                continue
             values = {
                 name: value
                 for name, value in event.items()
@@ -88,40 +104,12 @@ def _from_page(
                     or any(other.resolve(name, revision.writer) for other in addressed.values())
                 )
             }
-            yield Outcome(
-                dataset, str(index), values, judge_values(contract, revision, values, submission.zone)
-            )
-
-
-def _with_markup(contract: Contract, revision: Revision, values: dict[str, Any]) -> dict[str, Any]:
-    """Tell coercion what the page knows about a value: that it was ticked, or typed freely."""
-    ticks, typed = _markup_by_field(contract, revision)
-    if not (ticks or typed):
-        return values
-
-    def mark(name: str, value: Any) -> Any:
-        if isinstance(value, list):
-            return [mark(name, each) for each in value]
-        if isinstance(value, str) and (field := contract.resolve(name, revision.writer)):
-            if (field.name, value) in ticks:
-                return Ticked(value)
-            if field.name in typed:
-                return HandTyped(value)
-        return value
-
-    return {name: mark(name, value) for name, value in values.items()}
-
-
-@lru_cache(maxsize=256)
-def _markup_by_field(contract: Contract, revision: Revision) -> tuple[set[tuple[str, str]], set[str]]:
-    ticks, typed = set(), set()
-    for control in revision.page.controls:
-        if field := contract.resolve(control.name, revision.writer):
-            if control.type == "checkbox" and field.kind == "boolean":
-                ticks.add((field.name, control.attributes.get("value", "on")))
-            elif control.type in ("text", "textarea", "tel") and field.kind == "number":
-                typed.add(field.name)
-    return ticks, typed
+            budget.spend("", values)
+            verdict = judge_values(contract, revision, values, submission.zone)
+            if submission.undecided:
+                verdict.faults.append(_UNDECIDED)
+                verdict.held = True
+            yield Outcome(dataset, str(index), values, verdict)
 
 
 def _from_events(
@@ -132,6 +120,7 @@ def _from_events(
         for write in mapping.writes
         if (contract := contracts.get(write.dataset))
     ]
+    budget, alone = Budget(), len(plans) == 1
     for index, event in events:
         for write, contract, reading in plans:
             try:
@@ -142,16 +131,18 @@ def _from_events(
                 # Passing the event by would lose it in silence, so it waits for a better mapping.
                 path = write.each or write.when
                 assert path
-                verdict = Verdict({}, {}, [Fault("invalid_value", path.text[:200], str(failure))], True)
-                yield Outcome(write.dataset, f"{index}:{write.slot}", {}, verdict, write)
+                yield _held_whole(write, index, Fault("invalid_value", path.text[:200], str(failure)))
                 continue
-            if items is None:
-                yield _map(write, contract, writer, reading, f"{index}:{write.slot}", event, event)
-                continue
-            for number, item in enumerate(items):
-                yield _map(
-                    write, contract, writer, reading, f"{index}:{write.element_slot}:{number}", item, event
-                )
+            if items is not None:
+                for number, item in enumerate(items):
+                    place = f"{index}:{write.element_slot}:{number}"
+                    yield _map(write, contract, writer, reading, place, item, event, budget)
+            elif alone and write.fields is None:
+                # The only row is the event itself, which the limit on bodies has bounded.
+                verdict = judge(contract, event, writer, reading)
+                yield Outcome(write.dataset, f"{index}:{write.slot}", event, verdict, write)
+            else:
+                yield _map(write, contract, writer, reading, f"{index}:{write.slot}", event, event, budget)
 
 
 def _items(write: Write, event: dict[str, Any]) -> list[Any]:
@@ -170,8 +161,10 @@ def _map(
     place: str,
     item: Any,
     event: dict[str, Any],
+    budget: Budget,
 ) -> Outcome:
     if write.fields is None and isinstance(item, dict):
+        budget.spend("", item)
         return Outcome(write.dataset, place, item, judge(contract, item, writer, reading), write)
     values, failed = {}, {}
     if write.fields is None and write.each:
@@ -179,6 +172,7 @@ def _map(
     for name, path in (write.fields or {}).items():
         try:
             values[name] = path.find(item, event)
+            budget.spend(name, values[name])
         except PathFailed as failure:
             failed[name] = str(failure)
     verdict = judge(contract, values, writer, reading)

@@ -2,13 +2,14 @@
 
 import csv
 import io
-import json
+import re
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 from functools import partial
 from typing import Any
 
 from driftmend.access.actors import Actor, Role
+from driftmend.contracts.jsontext import dump_ascii, dump_json
 from driftmend.intake.datasets.catalog import find_dataset
 from driftmend.intake.datasets.rows import DETAILS, list_held, list_rows
 from driftmend.intake.writer_views import list_submissions
@@ -17,7 +18,7 @@ from driftmend.state import State
 from driftmend.state.paging import Page, Paging, walk
 
 _PIECE = 65_536
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@]").match
 
 
 class Format(StrEnum):
@@ -69,7 +70,7 @@ def pieces(
             cells = [item.pop(column, None) for column in columns]
             table.writerow(map(_cell, [*cells, item or None] if rest else cells))
         else:
-            buffer.write(json.dumps(item) + "\n")
+            buffer.write(dump_ascii(item) + "\n")
         if buffer.tell() > _PIECE:
             yield buffer.getvalue()
             buffer.seek(0)
@@ -78,8 +79,8 @@ def pieces(
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, str):
+    kind = type(value)
+    if kind is str:
         # A spreadsheet would run these as formulas. The apostrophe tells it that they are text.
-        risky = value.startswith(("\t", "\r")) or value.lstrip().startswith(_FORMULA_STARTS)
-        return f"'{value}" if risky else value
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, bool | list | dict) else value
+        return f"'{value}" if _FORMULA(value) else value
+    return dump_json(value) if kind is bool or kind is list or kind is dict else value

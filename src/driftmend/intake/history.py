@@ -62,6 +62,7 @@ def submission_from(row: Any) -> Submission:
         row.id,
         row.revision,
         row.received_at,
+        tuple(load_json(row.undecided)) if row.undecided else (),
     )
 
 

@@ -18,7 +18,7 @@ from driftmend.intake.pages.posts import submission_from
 from driftmend.intake.pages.serving import no_such_page
 from driftmend.intake.pages.tickets import ticket_holder
 from driftmend.intake.rates import DEFAULT_PER_MINUTE, Rates
-from driftmend.intake.secrecy import is_suspect, without_secrets, without_spoken_cards
+from driftmend.intake.secrecy import Sieve
 from driftmend.intake.submissions import Submission
 from driftmend.intake.writers import Family, Writer, look_up
 from driftmend.state import State
@@ -26,6 +26,7 @@ from driftmend.state import State
 MAX_PAGE_ROWS = 1000
 MAX_PAGE_TEXT_BYTES = 2_000_000
 MAX_KEY_LENGTH = 256
+_IS_TEST = {"1": True, "true": True, "0": False, "false": False, "": False}
 
 
 @dataclass(slots=True)
@@ -95,7 +96,7 @@ class _Door:
         writer = self._writers[address]
         if writer and (writer.family != post.family or writer.is_retired):
             writer = None
-        key = post.headers.get("idempotency-key")
+        key = chosen_key = post.headers.get("idempotency-key")
         if post.family == "page":
             post.writer = writer = self._authorize_page(post, writer)
             submission = _page_submission(post, writer)
@@ -105,10 +106,11 @@ class _Door:
             key = key or delivery_id(post.headers)
         if key and len(key) > MAX_KEY_LENGTH:
             raise InvalidInput(f"Idempotency-Key is longer than the limit of {MAX_KEY_LENGTH} characters.")
-        if (post.headers.get("driftmend-test") or post.query.get("test", "0")).lower() not in ("0", "false"):
+        if _is_test(post):
             submission.mode = "test"
         # Judging now keeps the transaction short. A conversation past the limits is refused here too.
-        return Arrival(writer, submission, derive(writer.contracts, writer.revision, submission), key)
+        outcomes = derive(writer.contracts, writer.revision, submission)
+        return Arrival(writer, submission, outcomes, key, is_delivery=not chosen_key)
 
     def _bearer(self, post: Post) -> Actor | None:
         header = post.headers.get("authorization", "")
@@ -168,6 +170,14 @@ class _Door:
         return pipeline
 
 
+def _is_test(post: Post) -> bool:
+    header = _IS_TEST.get(post.headers.get("driftmend-test", "").strip().lower())
+    if header is None:
+        raise InvalidInput("Driftmend-Test is neither 1 nor 0.", "Send 1 for a test, or leave it out.")
+    # Sites have a `test` parameter of their own, which must not cost them their submissions.
+    return header or _IS_TEST.get(post.query.get("test", "").lower(), False)
+
+
 def _body(post: Post, text_limit: int = MAX_BODY_BYTES) -> Body:
     headers = post.headers
     return read_body(
@@ -179,7 +189,7 @@ def _page_submission(post: Post, page: Writer) -> Submission:
     body = _body(post, MAX_PAGE_TEXT_BYTES)
     if len(body.events) > MAX_PAGE_ROWS:
         raise TooLarge(f"A page takes no more than {MAX_PAGE_ROWS:,} rows at once.", "Use an event pipeline.")
-    return submission_from(body, page.revision, page.contracts, post.query.get("dataset"))
+    return submission_from(body, page.revision, page.contracts, post.query)
 
 
 def _event_submission(post: Post, pipeline: Writer) -> Submission:
@@ -190,12 +200,9 @@ def _event_submission(post: Post, pipeline: Writer) -> Submission:
     for number, event in enumerate(body.events if talk else (), 1):
         if not isinstance(event.get("messages"), list):
             raise InvalidInput(f"Conversation {number} has no list of messages.", field="messages")
-    if not (talk or any(map(is_suspect, body.names))):
-        return Submission(body.events)
 
     def is_declared(name: str) -> bool:
         mapped = name in pipeline.revision.mapping.names
         return mapped or any(each.resolve(name, pipeline.name) for each in pipeline.contracts.values())
 
-    events = without_secrets(body.events, is_declared, prose=talk)
-    return Submission(list(map(without_spoken_cards, events)) if talk else events)
+    return Submission(Sieve(is_declared).events_of(body))

@@ -1,29 +1,51 @@
 """What is never stored: passwords, card numbers, CSRF tokens and captcha answers."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
+from driftmend.contracts.jsontext import dump_json
+from driftmend.contracts.model import MAX_NAME_LENGTH
+from driftmend.intake.bodies import Body
+from driftmend.intake.cards import ID_WORDS, is_card_number, mask_cards, masked, may_hold_a_card
+
+# The patterns are matched against a name's words joined by spaces, so that `passport` stays.
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _AGAIN = (
-    r"( ?(confirm|confirmation|conf|again|repeat|retype|verify|verification|check|field|input|new|old))?$"
+    r"( ?(confirm|confirmation|conf|again|repeat|retype|verify|verification|field|input|new|old|current"
+    r"|first|second|one|two|plain|raw|text|value))*$"
 )
-# These are matched against a name's words joined by spaces, so `passport` and `password_changed_at` stay.
+_PASSWORD = r"(pass ?(word|wd|phrase|wort)|kennwort|wachtwoord|mot ?de ?passe|contrasena)"
 _SURELY_SECRET = re.compile(
-    rf"(pass ?(word|wd|phrase|wort)|\b(cvv|cc csc|card ?(security|verification) ?(code|value))){_AGAIN}"
+    rf"({_PASSWORD}( ?check)?|(cvv|\bcc ?csc|card ?(cvc|(security|verification) ?(code|value)))"
+    rf"( ?(code|number|num|no))?){_AGAIN}"
     r"|csrf|xsrf|captcha(?! (score|passed|verified))|turnstile response"
     r"|authenticity token|request verification token|wpnonce"
 )
 _LIKELY_SECRET = re.compile(
-    r"(pass ?code|\b(pwd|passw|psw|pw|cvc|ccv)|^((user|new|old|confirm|re) ?)?pass|^(credit|debit) ?card"
-    rf"|(^|\b(credit|debit|payment|billing|bank|txt) ?)(card|cc) ?(number|num|no|nr)){_AGAIN}"
+    r"(pass ?code|security ?code|\b(pwd|passw|psw|pw|senha)|\b(cvc|ccv|cvn|csc)( ?(code|number))?"
+    r"|(^|\b(user|login|signin|account|admin|auth|db|ftp|smtp|txt|new|old|current|confirm|repeat|re) ?)pass"
+    r"|^(credit|debit) ?card|(^|\b(credit|debit|payment|billing|bank|txt) ?)(card|cc)"
+    rf" ?(number|num|no|nr|code|pin)){_AGAIN}"
 )
-_MAY_HOLD_A_CARD = ("number", "pan", "card", "cc")
-_CARD = re.compile(
-    r"(?<![\w.+/=-])[2-6]\d{3}([ -]?)(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5})(?![\w/-])", re.ASCII
+_OF_A_PASSWORD = re.compile(
+    rf"{_PASSWORD}\b(?!.*\b(at|on|date|time|age|days|count|length|strength|score|policy|type|status|url|id"
+    r"|attempts|changed|updated|expires|expiry|reset|required|enabled)$)"
 )
-_ISSUER = re.compile(r"(4|5[1-5]|2[2-7]|6[0245]|35)(?=\d*$)|3[47](?=\d{13}$)|3[068](?=\d{12}$)")
+_LABEL = re.compile(r"(.*?)(?:field_?)?(?:name|key|field|label|id|type|title|question)\]?", re.IGNORECASE)
+_LABELLED = re.compile(r"(.*?)(?:field_?)?(?:values?|val|answer)\]?", re.IGNORECASE)
+
+Place = Literal["id", "card", "text", "declared", "unknown"]
+"""What the names around a value say of it. One 16-digit id in ten has a card's check digit."""
+
+_NUMBERED = r"s?( ?(number|num|no|nr)s?)?$"
+_PLACES: dict[Place, re.Pattern[str]] = {
+    "card": re.compile(rf"(card|\b(cc|pan|pay|payment|visa|amex)){_NUMBERED}"),
+    "id": re.compile(rf"\b({ID_WORDS}){_NUMBERED}|\w ?(number|num|nr)s?$"),
+    "text": re.compile(r"\b(message|note|comment|content|text|body|description|subject|question|detail)s?$"),
+}
 
 
 @lru_cache(maxsize=8192)
@@ -32,63 +54,100 @@ def _words(name: str) -> str:
 
 
 @lru_cache(maxsize=8192)
-def is_secret_name(name: str, declared: bool = False) -> bool:
-    """A name such as `pass` or `card_number` has other meanings too, and an owner who declares it says so."""
+def is_secret_name(name: str, declared: bool = False, *, label: bool = False) -> bool:
+    """A name such as `pass` or `card_number` has other meanings too, and an owner who declares it says so.
+
+    A `label` is text that only may be a name, and so must be a secret's name and not just mention one.
+    """
+    words = _words(name)
     # Laravel calls its CSRF token `_token`.
-    if name == "_token" or _SURELY_SECRET.search(_words(name)):
+    if name == "_token" or _SURELY_SECRET.search(words):
         return True
-    return not declared and bool(_LIKELY_SECRET.search(_words(name)))
+    likely = _LIKELY_SECRET.search(words) or _LIKELY_SECRET.search(_words(name.rpartition("[")[2]))
+    return not declared and bool(likely or (not label and _OF_A_PASSWORD.search(words)))
 
 
-def is_suspect(name: str) -> bool:
-    return is_secret_name(name) or name in _MAY_HOLD_A_CARD
+@lru_cache(maxsize=8192)
+def _stem(pattern: re.Pattern[str], name: str) -> str | None:
+    found = pattern.fullmatch(name)
+    return found[1].lower() if found else None
 
 
-def is_secret(name: str, value: Any, declared: Callable[[str], bool]) -> bool:
-    if not is_suspect(name) or isinstance(value, bool):
-        return False
-    return is_secret_name(name, declared(name)) or is_card_number(str(value) if type(value) is int else value)
+@lru_cache(maxsize=8192)
+def _is_suspect(name: str) -> bool:
+    return is_secret_name(name) or _stem(_LABELLED, name) is not None
 
 
-def is_card_number(value: object) -> bool:
-    found = _CARD.fullmatch(value.strip()) if isinstance(value, str) else None
-    return bool(found and _issued(found.group()))
+@lru_cache(maxsize=8192)
+def _place_of(name: str, outer: Place, declared: bool) -> Place:
+    words = _words(name)
+    if words in ("number", "value", "values") and outer in _PLACES:
+        return outer
+    if words == "number":
+        return "card"
+    found = (place for place, pattern in _PLACES.items() if pattern.search(words))
+    return next(found, "declared" if declared else "unknown")
 
 
-def _issued(text: str) -> bool:
-    digits = re.sub(r"\D", "", text)
-    if not _ISSUER.match(digits) or (len(digits) != 16 and digits[:2] not in ("34", "37", "30", "36", "38")):
-        return False
-    doubled = [sum(divmod(int(digit) * 2, 10)) for digit in digits[-2::-2]]
-    return (sum(doubled) + sum(map(int, digits[::-2]))) % 10 == 0
+@dataclass(slots=True)
+class Sieve:
+    """`marked` are the names that a page's markup calls secret."""
 
+    declared: Callable[[str], bool]
+    marked: Collection[str] = ()
 
-def mask_cards(text: str) -> str:
-    """Hide card numbers that somebody wrote into a sentence, all but the last four digits."""
-    return _CARD.sub(lambda found: f"[card {found[0][-4:]}]" if _issued(found[0]) else found[0], text)
+    def events_of(self, body: Body) -> list[dict[str, Any]]:
+        """Without their secrets. Most bodies have nothing that is worth the walk."""
+        text = dump_json(body.events).encode()
+        if self.marked or any(map(_is_suspect, body.names)) or b'[["' in text or may_hold_a_card(text):
+            return [self._walk(event, "unknown") for event in body.events]
+        return body.events
 
+    def _walk(self, value: Any, place: Place) -> Any:
+        if isinstance(value, str):
+            if len(value) < 14:
+                return value
+            if not is_card_number(value):
+                return mask_cards(value)
+            return value if place == "id" or (place == "declared" and value.isdigit()) else masked(value)
+        if isinstance(value, dict):
+            return self._object(value, place)
+        if isinstance(value, list):
+            if all(type(each) is list and len(each) == 2 and type(each[0]) is str for each in value):
+                return [self._pair(name, each, place) for name, each in value]
+            return [self._walk(each, place) for each in value]
+        return masked(str(value)) if place == "card" and is_card_number(str(value)) else value
 
-def without_secrets(value: Any, declared: Callable[[str], bool], *, prose: bool = False) -> Any:
-    """A copy without secrets at any depth. With `prose`, card numbers inside longer text are masked too."""
-    if isinstance(value, dict):
-        return {
-            name: without_secrets(each, declared, prose=prose)
-            for name, each in value.items()
-            if not is_secret(name, each, declared)
-        }
-    if isinstance(value, list):
-        return [without_secrets(each, declared, prose=prose) for each in value]
-    if prose and isinstance(value, str) and len(value) > 14 and not is_card_number(value):
-        return mask_cards(value)
-    return value
+    def _object(self, given: dict[str, Any], outer: Place) -> dict[str, Any]:
+        labels: dict[str | None, list[str]] = {}
+        for name, value in given.items():
+            if type(value) is str and (stem := _stem(_LABEL, name)) is not None:
+                labels.setdefault(stem, []).append(value[:MAX_NAME_LENGTH])
+        kept = {}
+        for name, value in given.items():
+            # As in {"name": "password", "value": ...}.
+            called = labels.get(_stem(_LABELLED, name), ())
+            if self._is_secret(name, value) or any(self._is_secret(each, value, True) for each in called):
+                continue
+            place = _place_of(name, outer, self.declared(name))
+            for label in called:
+                if place in ("declared", "unknown"):
+                    place = _place_of(label, place, place == "declared")
+            if not (place == "card" and isinstance(value, str | int) and is_card_number(str(value))):
+                kept[name] = self._walk(value, place)
+        return kept
 
+    def _pair(self, name: str, value: Any, outer: Place) -> list[Any]:
+        label = name[:MAX_NAME_LENGTH]
+        place = _place_of(label, outer, outer in ("id", "declared"))
+        return [
+            self._walk(name, outer),
+            None if self._is_secret(label, value, True) else self._walk(value, place),
+        ]
 
-def without_spoken_cards(conversation: dict[str, Any]) -> dict[str, Any]:
-    """A message that is nothing but a card number is no order number, as a field's value might be."""
-    messages = [
-        each | {"content": mask_cards(each["content"])}
-        if isinstance(each, dict) and isinstance(each.get("content"), str)
-        else each
-        for each in conversation["messages"]
-    ]
-    return conversation | {"messages": messages}
+    def _is_secret(self, name: str, value: Any, label: bool = False) -> bool:
+        if name in self.marked:
+            return True
+        if not is_secret_name(name) or isinstance(value, bool):
+            return False
+        return is_secret_name(name, self.declared(name), label=label)

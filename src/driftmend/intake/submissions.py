@@ -22,3 +22,5 @@ class Submission:
     id: int = 0
     revision: int = 0
     received_at: datetime | None = None
+    undecided: tuple[str, ...] = ()
+    """Where it fits several of a page's forms, the datasets that any of them writes. Each holds it."""

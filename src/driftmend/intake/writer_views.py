@@ -6,13 +6,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from driftmend.access.actors import Actor, Role
-from driftmend.contracts.jsontext import for_display, load_json
+from driftmend.contracts.jsontext import load_json
 from driftmend.intake.causes import Cause, causes_of
 from driftmend.intake.events.capture import count_queued
 from driftmend.intake.events.checking import check_mapping
 from driftmend.intake.history import execution_from
 from driftmend.intake.pages.checking import check_page
 from driftmend.intake.rates import DEFAULT_PER_MINUTE
+from driftmend.intake.secrecy import is_secret_name
 from driftmend.intake.writers import WRITERS, Family, Writer, find_writer, revision_at, writer_from
 from driftmend.state import State
 from driftmend.state.columns import iso
@@ -39,6 +40,18 @@ def faults_of(writer: Writer) -> list[dict[str, Any]]:
     ]
 
 
+def never_stored(writer: Writer) -> list[str]:
+    """The names in its present revision that are dropped as secrets."""
+    if writer.kind != "page":
+        return sorted(name for name in writer.revision.mapping.names if is_secret_name(name, True))
+    names = []
+    for control in writer.revision.page.controls:
+        declared = any(each.resolve(control.name, writer.name) for each in writer.contracts.values())
+        if control.name in writer.revision.secret_names or is_secret_name(control.name, declared):
+            names.append(control.name)
+    return list(dict.fromkeys(names))
+
+
 def writer_summary(db: sa.Connection, writer: Writer) -> dict[str, Any]:
     shown = {
         "name": writer.name,
@@ -62,7 +75,8 @@ def writer_summary(db: sa.Connection, writer: Writer) -> dict[str, Any]:
 def writer_details(db: sa.Connection, writer: Writer) -> dict[str, Any]:
     known = [cause_json(each) for each in causes_of(db, writer.id)]
     mapping = {} if writer.kind == "page" else {"mapping": writer.revision.mapping.document}
-    return writer_summary(db, writer) | mapping | {"faults": faults_of(writer), "causes": known}
+    found = {"faults": faults_of(writer), "neverStored": never_stored(writer), "causes": known}
+    return writer_summary(db, writer) | mapping | found
 
 
 def cause_json(cause: Cause) -> dict[str, Any]:
@@ -127,7 +141,7 @@ def list_submissions(
     state: State, actor: Actor, family: Family, name: str, paging: Paging, *, newest_first: bool = True
 ) -> Listed:
     def build(row: Any) -> dict[str, Any]:
-        events = for_display(load_json(row.events))
+        events = load_json(row.events)
         return {
             "id": str(row.id),
             "receivedAt": iso(row.received_at),

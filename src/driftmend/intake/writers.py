@@ -193,6 +193,11 @@ def _store_revision(
     linked: Sequence[str],
     note: str | None,
 ) -> Writer:
+    if isinstance(revision.content, EventMapping):
+        linked = revision.content.datasets
+    if not linked:
+        raise InvalidInput("The page is linked to no dataset.", "Name one with --dataset.", field="datasets")
+    dataset_ids = [find_dataset(db, actor.workspace_id, name).id for name in linked]
     db.execute(
         writer_revisions.insert().values(
             writer_id=writer_id,
@@ -200,18 +205,14 @@ def _store_revision(
             stamp=secrets.token_hex(12),
             source=revision.content.source,
             names={each: sorted(getattr(revision, each)) for each in _NAME_SETS},
+            dataset_ids=dataset_ids,
             author=str(actor),
             note=note,
             created_at=clock.now(),
         )
     )
-    if isinstance(revision.content, EventMapping):
-        linked = revision.content.datasets
-    if not linked:
-        raise InvalidInput("The page is linked to no dataset.", "Name one with --dataset.", field="datasets")
     db.execute(writer_links.update().where(writer_links.c.writer_id == writer_id).values(is_current=False))
-    for name in linked:
-        dataset_id = find_dataset(db, actor.workspace_id, name).id
+    for dataset_id in dataset_ids:
         link = upsert(db, writer_links).values(writer_id=writer_id, dataset_id=dataset_id, is_current=True)
         db.execute(
             link.on_conflict_do_update(index_elements=["writer_id", "dataset_id"], set_={"is_current": True})

@@ -109,6 +109,9 @@ class Layout:
         convert = _FROM_SQL.get(self.kinds[field])
         return convert(value) if convert and value is not None else value
 
+    def is_converted(self, field: str) -> bool:
+        return self.kinds[field] in _FROM_SQL
+
     def to_driver(self, field: str) -> Callable[[Any], Any] | None:
         """What a bulk insert, which bypasses SQLAlchemy's types, must do to this field's values."""
         kind = self.kinds[field]

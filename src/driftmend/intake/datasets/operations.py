@@ -7,12 +7,14 @@ import sqlalchemy as sa
 from driftmend.access import audit
 from driftmend.access.actors import Actor, Role
 from driftmend.alerts.records import close_alerts
+from driftmend.contracts.jsontext import same_json
 from driftmend.contracts.model import Contract
 from driftmend.errors import Conflict, InvalidInput
 from driftmend.intake import causes, ledger
 from driftmend.intake.datasets.catalog import DATASETS, Dataset, contract_at, dataset_from, find_dataset
 from driftmend.intake.datasets.versions import add_dataset, new_contract_version
 from driftmend.intake.replay import Replayed, replay
+from driftmend.intake.scrubbing import scrub
 from driftmend.intake.secrecy import is_secret_name
 from driftmend.intake.writer_views import faults_of
 from driftmend.intake.writers import get_writer, writers_of
@@ -47,7 +49,7 @@ def update_dataset(state: State, actor: Actor, name: str, contract: Contract) ->
         ledger.lock(db)
         dataset = find_dataset(db, actor.workspace_id, name)
         contract = contract.inheriting_aliases(dataset.contract)
-        if contract.schema != dataset.contract.schema:
+        if not same_json(contract.schema, dataset.contract.schema):
             dataset = new_contract_version(db, actor, dataset.id, contract)
         replayed = Replayed()
         faults = []
@@ -150,6 +152,7 @@ def delete_dataset(state: State, actor: Actor, name: str) -> dict[str, Any]:
                     db.execute(table.delete().where(table.c.writer_id == writer.id))
         close_alerts(db, actor.workspace_id, f"dataset:{dataset.id}:", "The dataset was deleted.")
         audit.record(db, actor, "dataset.delete", name)
+    scrub(state)
     return {"name": name, "deleted": True}
 
 

@@ -1,7 +1,7 @@
 """Reading a dataset's rows and held rows, and releasing a held row by hand."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -39,22 +39,39 @@ def list_rows(
 ) -> Page[dict[str, Any]]:
     """A field that left the contract is shown where it has a value. `details` adds the names in `DETAILS`."""
 
-    def build(row: Any) -> dict[str, Any]:
-        values = dataset.layout.values_of(row)
-        shown = {name: values.pop(name) for name in dataset.contract.fields}
-        shown |= {name: value for name, value in values.items() if value is not None}
-        if details:
-            kept, writer, received_at, submission_id, _ = row[-5:]
-            more = (str(row[0]), writer, iso(received_at), str(submission_id), load_json(kept or "{}"))
-            shown |= {key: each for key, each in zip(DETAILS, more, strict=True) if key not in shown}
-        return dict(for_display(shown))
-
     actor.require(Role.VIEWER)
     with state.read() as db:
         dataset = find_dataset(db, actor.workspace_id, name)
         table = dataset.layout.table
-        query = sa.select(table).where(*conditions(dataset, typed_values(dataset, where or {})))
-        return fetch_page(db, query, table.c._row_id, paging, build, newest_first=newest_first)
+        wanted = list(table.c)[: None if details else 1 + len(dataset.layout.slots)]
+        query = sa.select(*wanted).where(*conditions(dataset, typed_values(dataset, where or {})))
+        return fetch_page(
+            db, query, table.c._row_id, paging, _builder(dataset, details), newest_first=newest_first
+        )
+
+
+def _builder(dataset: Dataset, details: bool) -> Callable[[Any], dict[str, Any]]:
+    layout, fields = dataset.layout, dataset.contract.fields
+    places = {slot.field: at for at, slot in enumerate(layout.slots, 1) if slot.field}
+    current = [(name, places[name]) for name in fields]
+    former = [(name, at) for name, at in places.items() if name not in fields]
+    converted = [name for name in places if layout.is_converted(name)]
+
+    def build(row: Any) -> dict[str, Any]:
+        shown = {name: row[at] for name, at in current}
+        for name, at in former:
+            if row[at] is not None:
+                shown[name] = row[at]
+        for name in converted:
+            if name in shown:
+                shown[name] = layout.from_sql(name, shown[name])
+        if details:
+            kept, writer, received_at, submission_id, _ = row[-5:]
+            more = (str(row[0]), writer, iso(received_at), str(submission_id), load_json(kept or "{}"))
+            shown |= {key: each for key, each in zip(DETAILS, more, strict=True) if key not in shown}
+        return shown
+
+    return build
 
 
 def read_pairs(pairs: Iterable[str]) -> dict[str, str]:
@@ -93,7 +110,7 @@ def list_held(state: State, actor: Actor, name: str, paging: Paging) -> Page[dic
     """Each row as its writer sent it, with `_id`, `_writer`, `_receivedAt`, `_submission` and `_faults`."""
 
     def build(row: Any) -> dict[str, Any]:
-        return dict(for_display(load_json(row.sent))) | {
+        return dict(load_json(row.sent)) | {
             "_id": str(row.id),
             "_writer": row.writer,
             "_receivedAt": iso(row.received_at),

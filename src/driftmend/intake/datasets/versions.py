@@ -51,12 +51,16 @@ def add_dataset(db: sa.Connection, actor: Actor, name: str, contract: Contract) 
     dataset_id = db.execute(added.returning(datasets.c.id)).scalar_one()
     _store_version(db, actor, dataset_id, 1, contract, None)
     dataset = get_dataset(db, dataset_id)
+    create_table(db, dataset)
+    audit.record(db, actor, "dataset.create", name)
+    return dataset
+
+
+def create_table(db: sa.Connection, dataset: Dataset) -> None:
     if dataset.layout.table.schema and not sa.inspect(db).has_schema(SCHEMA):
         db.execute(sa.schema.CreateSchema(SCHEMA))
     db.execute(sa.schema.CreateTable(dataset.layout.table))
     _index_key(db, dataset)
-    audit.record(db, actor, "dataset.create", name)
-    return dataset
 
 
 def new_contract_version(
@@ -182,11 +186,11 @@ def _convert_column(db: sa.Connection, before: Layout, after: Dataset, name: str
 
 
 def in_chunks(
-    db: sa.Connection, query: sa.Select[*tuple[Any, ...]], by: sa.Column[int]
+    db: sa.Connection, query: sa.Select[*tuple[Any, ...]], by: sa.Column[int], size: int = _CHUNK
 ) -> Iterator[list[Any]]:
     """The query's rows, a bounded number at a time. Its first column must be `by`."""
     last = -(2**63)
-    while rows := list(db.execute(query.where(by > last).order_by(by).limit(_CHUNK))):
+    while rows := list(db.execute(query.where(by > last).order_by(by).limit(size))):
         yield rows
         last = rows[-1][0]
 

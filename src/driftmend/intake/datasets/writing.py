@@ -97,9 +97,10 @@ def _replace(db: sa.Connection, dataset: Dataset, rows: list[tuple[int, NewRow]]
     layout = dataset.layout
     changes = [
         {
+            # Former fields are cleared too, or they would show the replaced row's values.
             **{
-                layout.columns[name].key: layout.to_sql(name, row.values.get(name))
-                for name in dataset.contract.fields
+                column.key: layout.to_sql(name, row.values.get(name))
+                for name, column in layout.columns.items()
             },
             "row": row_id,
             "_kept": dump_json(row.kept) if row.kept else None,

@@ -48,10 +48,9 @@ class EventMapping:
 
     @cached_property
     def names(self) -> frozenset[str]:
-        """Every name that a field's path mentions."""
-        return frozenset(
-            name for write in self.writes for path in (write.fields or {}).values() for name in path.names
-        )
+        """Every name that a field's path, or that of `dedupe`, mentions."""
+        paths = [path for write in self.writes for path in (write.fields or {}).values()]
+        return frozenset(name for path in (*paths, self.dedupe) if path for name in path.names)
 
     def with_path(self, write: int, field: str, path: str | None) -> "EventMapping":
         """Point a field of the write with this index at another path. None takes the field out."""

@@ -85,8 +85,7 @@ def _check_form(
 
 def _check_choices(control: Control, field: str, contract: Contract, revision: Revision) -> Fault | None:
     """The values that the markup itself offers must all be valid."""
-    ticked = control.type in ("radio", "checkbox")
-    for value in [control.attributes.get("value", "on")] if ticked else control.options:
+    for value in control.choices if control.type in ("radio", "checkbox", "select") else ():
         for fault in judge_values(contract, revision, {control.name: value}, None).faults:
             if fault[:2] == ("invalid_value", field) and contract.fields[field].kind not in (
                 "array",

@@ -18,10 +18,7 @@
       method: "POST",
       credentials: "omit",
       headers: { "Content-Type": "application/json", Accept: "application/json", "Idempotency-Key": key },
-      body: JSON.stringify([].concat(rows).map((row) => ({
-        ...(row instanceof FormData ? fieldsOf(row) : row),
-        _timezone: zone,
-      }))),
+      body: await jsonOf([].concat(rows).map((row) => ({ ...fieldsOf(row), _timezone: zone })), key),
     };
     for (let tries = 1; ; tries++) {
       const response = await fetch(addressOf(dataset), request).catch((error) => {
@@ -36,10 +33,35 @@
     }
   }
 
-  const fieldsOf = (data) => Object.fromEntries([...data.keys()].map((name) => {
-    const values = data.getAll(name);
-    return [name, values.length > 1 ? values : values[0]];
-  }));
+  function fieldsOf(row) {
+    const data = row instanceof HTMLFormElement ? new FormData(row) : row;
+    if (!(data instanceof FormData || data instanceof URLSearchParams)) return data;
+    return Object.fromEntries([...data.keys()].map((name) => {
+      const values = data.getAll(name);
+      return [name, values.length > 1 ? values : values[0]];
+    }));
+  }
+
+  // JSON.stringify writes a file as {} and cannot wait for one, so a mark keeps each file's place.
+  async function jsonOf(rows, mark) {
+    const files = [];
+    const text = JSON.stringify(rows, (_, value) => {
+      if (value instanceof FileList) return [...value];
+      return value instanceof Blob ? `${mark}:${files.push(value) - 1}` : value;
+    });
+    const urls = await Promise.all(files.map(dataUrl));
+    return text.replace(new RegExp(`"${mark}:(\\d+)"`, "g"), (_, at) => JSON.stringify(urls[at]));
+  }
+
+  const dataUrl = (file) => new Promise((resolve, reject) => {
+    if (!file.size && !file.name) return resolve("");
+    const media = file.type.split(";")[0] || "application/octet-stream";
+    const lead = `data:${media};name=${encodeURIComponent(file.name ?? "")};base64,`;
+    const reader = new FileReader();
+    reader.onload = () => resolve(lead + (file.size ? reader.result.split(",").pop() : ""));
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(file);
+  });
 
   window.driftmend = {
     insertRows: (dataset, rows) => (rows === undefined ? send(null, dataset) : send(dataset, rows)),
@@ -58,7 +80,12 @@
   // The server points the markup's forms at the page. This is for those that a script made or changed.
   if (hosted) addEventListener("submit", ({ target }) => {
     if (!postsBack(target)) return;
-    target.setAttribute("action", addressOf(attribute(target, "data-dataset")));
+    const address = new URL(addressOf(attribute(target, "data-dataset")));
+    const served = new URLSearchParams(attribute(target, "action").split("?")[1]);
+    if (served.has("form") && served.has("revision")) {
+      for (const name of ["form", "revision"]) address.searchParams.set(name, served.get(name));
+    }
+    target.setAttribute("action", address.href);
     target.setAttribute("method", "post");
   }, true);
 })();

@@ -64,6 +64,12 @@ class Control(Tag):
         return "required" in self.attributes
 
     @property
+    def choices(self) -> tuple[str, ...]:
+        """The values that the markup itself gives it."""
+        default = "on" if self.type in ("radio", "checkbox") else ""
+        return self.options or (self.attributes.get("value", default),)
+
+    @property
     def is_button(self) -> bool:
         return self.type in _BUTTONS
 

@@ -1,14 +1,13 @@
 """Turning what was posted to a page into the submission that is stored."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from driftmend.contracts.model import Contract
 from driftmend.errors import InvalidInput
 from driftmend.intake.bodies import Body
-from driftmend.intake.pages.markup import Form
+from driftmend.intake.pages.markup import Control, Form
 from driftmend.intake.revisions import Revision
-from driftmend.intake.secrecy import is_card_number, without_secrets
+from driftmend.intake.secrecy import Sieve
 from driftmend.intake.submissions import Submission
 
 # The hosted page's script adds this to a form that asks for a local time.
@@ -16,36 +15,62 @@ ZONE_FIELD = "_timezone"
 
 
 def submission_from(
-    body: Body, revision: Revision, contracts: Mapping[str, Contract], dataset: str | None
+    body: Body, revision: Revision, contracts: Mapping[str, Contract], query: Mapping[str, str]
 ) -> Submission:
     def is_declared(name: str) -> bool:
         return any(contract.resolve(name, revision.writer) for contract in contracts.values())
 
-    events, zone = [], None
-    for sent in body.events:
-        event = {
-            name: value
-            for name, value in without_secrets(sent, is_declared, prose=True).items()
-            if name not in revision.secret_names and name != "_charset_"
-            # A declared field may well hold an order number that looks like a card's.
-            if not (is_card_number(value) and not is_declared(name))
-        }
-        zone = event.pop(ZONE_FIELD, zone)
-        if body.form and (form := _form_that_sent(revision, sent)):
-            dataset = dataset or form.dataset
-            event |= {name: [] for name in _checkboxes(form) if name not in event}
-        events.append(event)
-    if dataset is not None and dataset not in contracts:
+    submission = Submission(Sieve(is_declared, revision.secret_names).events_of(body), query.get("dataset"))
+    if body.form:
+        _complete(submission, _forms_that_fit(revision, body.names, query), body.names, contracts)
+    for event in submission.events:
+        event.pop("_charset_", None)
+        if isinstance(zone := event.pop(ZONE_FIELD, None), str) and zone.isprintable():
+            submission.zone = zone[:64]
+    if (dataset := submission.dataset) is not None and dataset not in contracts:
         raise InvalidInput(f"Page {revision.writer} is not linked to a dataset named {dataset[:100]!r}.")
-    return Submission(events, dataset, zone[:64] if isinstance(zone, str) and zone.isprintable() else None)
+    return submission
 
 
-def _form_that_sent(revision: Revision, sent: Mapping[str, Any]) -> Form | None:
-    forms = [form for form in revision.page.forms if form.start]
-    fitting = max(
-        forms, key=lambda form: (len(form.names & sent.keys()), -len(form.names - sent.keys())), default=None
-    )
-    return fitting if fitting and (len(forms) == 1 or fitting.names & sent.keys()) else None
+def _forms_that_fit(revision: Revision, sent: set[str], query: Mapping[str, str]) -> list[Form]:
+    """The one that the address names, unless the page has changed since, or else the best by their names."""
+    forms = {str(at): form for at, form in enumerate(revision.page.forms, 1) if form.posts_back}
+    if query.get("form") in forms and query.get("revision") in (None, str(revision.number)):
+        return [forms[query["form"]]]
+    dataset = query.get("dataset")
+    scored = [
+        (
+            len(form.names & sent),
+            -len({each.name for each in form.controls if _always_sent(each)} - sent),
+            form,
+        )
+        for form in forms.values()
+        if dataset is None or form.dataset in (None, dataset)
+    ]
+    best = max((each[:2] for each in scored), default=(0, 0))
+    return [each[2] for each in scored if each[:2] == best or not best[0]]
+
+
+def _always_sent(control: Control) -> bool:
+    optional = control.is_button or control.type in ("checkbox", "radio")
+    return not (optional or {"disabled", "multiple"} & control.attributes.keys())
+
+
+def _complete(
+    submission: Submission, forms: list[Form], sent: set[str], contracts: Mapping[str, Contract]
+) -> None:
+    """Add what only the form knows: its dataset, and the boxes that were left unticked."""
+    if not forms:
+        return
+    datasets = {submission.dataset or form.dataset for form in forms}
+    unticked = [[name for name in _checkboxes(form) if name not in sent] for form in forms]
+    shared = set(unticked[0]).intersection(*unticked)
+    submission.events[0] |= {name: [] for name in unticked[0] if name in shared}
+    reach = {frozenset([each] if each else contracts) for each in datasets}
+    if len(reach) > 1 or any(set(names) != shared for names in unticked):
+        submission.undecided = tuple(sorted(frozenset().union(*reach)))
+    if len(datasets) == 1:
+        submission.dataset = datasets.pop()
 
 
 def _checkboxes(form: Form) -> list[str]:

@@ -9,8 +9,9 @@ from urllib.parse import urlencode
 from driftmend.access.actors import Actor, Role
 from driftmend.access.tokens import Unauthenticated
 from driftmend.errors import NotFound
-from driftmend.intake.pages.markup import Form, Page, Span, Tag, splice
+from driftmend.intake.pages.markup import Form, Span, Tag, splice
 from driftmend.intake.pages.tickets import issue_ticket, ticket_holder
+from driftmend.intake.revisions import Revision
 from driftmend.intake.writers import Writer, look_up
 from driftmend.state import State
 
@@ -41,21 +42,23 @@ def serve_page(
                 raise no_such_page()
             actor.require(Role.VIEWER)
             query["ticket"] = ticket or issue_ticket(state, actor, page)
-    return page, render(page.revision.page, base + page.path, query)
+    return page, render(page.revision, base + page.path, query)
 
 
-def render(page: Page, address: str, query: Mapping[str, str]) -> str:
-    def endpoint(dataset: str | None = None) -> str:
-        parameters = {**query, "dataset": dataset} if dataset else query
+def render(revision: Revision, address: str, query: Mapping[str, str]) -> str:
+    def endpoint(**more: object) -> str:
+        parameters = {**query, **{name: value for name, value in more.items() if value}}
         return html.escape(f"{address}?{urlencode(parameters)}" if parameters else address)
 
+    page = revision.page
+    several = sum(form.posts_back for form in page.forms) > 1
     edits = [(Span(page.head, page.head), f'<script data-endpoint="{endpoint()}">{script()}</script>')]
-    for form in page.forms:
+    for number, form in enumerate(page.forms, 1):
         if form.start and form.posts_back:
             after_name = form.start.span.start + len("<form")
-            added = (
-                f' action="{endpoint(form.dataset)}" method="post" accept-charset="utf-8"{_encoding(form)}'
-            )
+            which = {"form": number, "revision": revision.number} if several else {}
+            action = endpoint(dataset=form.dataset, **which)
+            added = f' action="{action}" method="post" accept-charset="utf-8"{_encoding(form)}'
             edits.append((Span(after_name, after_name), added))
             edits += _removals(form.start, "action", "method", "accept-charset", "enctype")
     for button in page.redirecting_buttons:

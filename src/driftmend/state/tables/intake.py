@@ -74,6 +74,7 @@ writer_revisions = table(
     required("stamp", Text),
     required("source", sa.LargeBinary),
     required("names", Json),
+    required("dataset_ids", Json),
     required("author", Text),
     optional("note", Text),
     required("created_at", Instant),
@@ -100,6 +101,7 @@ submissions = sa.Table(
     optional("dataset", sa.Text),
     optional("zone", sa.Text),
     optional("redelivered", sa.Text),
+    optional("undecided", sa.Text),
     required("events", sa.Text),
     sa.Index(None, "writer_id", "id"),
 )

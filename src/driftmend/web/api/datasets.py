@@ -2,14 +2,16 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from fastapi import Query
-from fastapi.responses import StreamingResponse
+from fastapi.responses import Response, StreamingResponse
 
 from driftmend.contracts.files import read_contract
+from driftmend.contracts.jsontext import dump_json
 from driftmend.contracts.model import Contract
 from driftmend.documents import parse_document
 from driftmend.intake import erasing
 from driftmend.intake.datasets import operations, rows
 from driftmend.intake.exporting import Format, export_rows
+from driftmend.state.paging import Page
 from driftmend.web.api.routing import (
     Admin,
     Body,
@@ -55,6 +57,11 @@ class Erasure(Body):
     where: Object | None = None
     all: bool = False
     held: bool = False
+
+
+def exact_listing(page: Page[Object]) -> Response:
+    """For submitted values, whose numbers may have more digits than a float."""
+    return Response(dump_json({"items": page.items, "next": page.next_cursor}), media_type="application/json")
 
 
 def download(pieces: Iterator[str], name: str, layout: Format) -> StreamingResponse:
@@ -122,7 +129,7 @@ def list_rows(
     order: Literal["oldest", "newest"] = "oldest",
 ) -> object:
     wanted = rows.read_pairs(where or [])
-    return listing(
+    return exact_listing(
         rows.list_rows(
             state, actor, name, paging, where=wanted, details=details, newest_first=order == "newest"
         )
@@ -131,7 +138,7 @@ def list_rows(
 
 @router.get("/datasets/{name}/held", response_model=Listing)
 def list_held_rows(state: Database, actor: Viewer, name: str, paging: Paged) -> object:
-    return listing(rows.list_held(state, actor, name, paging))
+    return exact_listing(rows.list_held(state, actor, name, paging))
 
 
 @router.post("/datasets/{name}/held/{held_id}/release")
@@ -154,8 +161,8 @@ def export_dataset(
 
 
 @router.post("/datasets/{name}/erase")
-def erase_rows(state: Database, actor: Editor, name: str, body: Erasure) -> dict[str, int]:
-    """An editor may erase held rows, and an admin any."""
+def erase_rows(state: Database, actor: Editor, name: str, body: Erasure) -> Object:
+    """An editor may erase held rows. Written rows and submitted events need an admin."""
     return erasing.erase(
         state, actor, name, ids=body.ids, where=body.where, everything=body.all, held_only=body.held
     )

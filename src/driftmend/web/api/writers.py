@@ -8,7 +8,7 @@ from driftmend.intake.events.mapping import EventMapping, read_mapping
 from driftmend.intake.exporting import Format, export_submissions
 from driftmend.intake.pages.markup import read_page_text
 from driftmend.intake.writers import Family
-from driftmend.web.api.datasets import download
+from driftmend.web.api.datasets import download, exact_listing
 from driftmend.web.api.routing import (
     Admin,
     Body,
@@ -136,14 +136,14 @@ def _add_shared_routes(family: Family) -> None:
 
     @router.get(root + "/{name}/submissions", name=f"list_{noun}_submissions", response_model=Listing)
     def submissions(state: Database, actor: Viewer, name: str, paging: Paged) -> object:
-        return listing(writer_views.list_submissions(state, actor, family, name, paging))
+        return exact_listing(writer_views.list_submissions(state, actor, family, name, paging))
 
     @router.get(root + "/{name}/export", name=f"export_{noun}_submissions", response_class=StreamingResponse)
     def export(state: Database, actor: Viewer, name: str, format: Format = Format.JSONL) -> StreamingResponse:
         return download(export_submissions(state, actor, family, name, format), name, format)
 
     @router.delete(root + "/{name}/submissions/{submission_id}", name=f"erase_{noun}_submission")
-    def erase(state: Database, actor: Admin, name: str, submission_id: str) -> dict[str, int]:
+    def erase(state: Database, actor: Admin, name: str, submission_id: str) -> Object:
         return erasing.erase_submission(state, actor, family, name, submission_id)
 
 
