@@ -1,7 +1,8 @@
 import signal
 
+from driftmend.jobs.crew import live_workers
 from driftmend.jobs.shapes import Duty, Job
-from driftmend.jobs.worker import Worker, live_workers
+from driftmend.jobs.worker import Worker
 from driftmend.state import leases
 from tests.servers.process import wait_until
 from tests.servers.service import Service

@@ -12,9 +12,12 @@ from typing import Annotated
 import typer
 
 from driftmend.cli.output import Exit
-from driftmend.jobs.worker import Worker
+from driftmend.jobs.worker import STOP_WAIT_SECONDS, Worker
 from driftmend.logs import start_logging
-from driftmend.state import open_state
+from driftmend.state import State, leases, open_state
+
+# What a stop may take beyond the wait for jobs, as when the state does not answer.
+_GRACE_SECONDS = 5
 
 
 def serve(
@@ -50,7 +53,7 @@ def serve(
     app = create_app(state, public_url=public_url, intake_only=intake_only)
     worker = Worker(state)
     working = threading.Thread(target=worker.run_forever, name="worker")
-    with listen(host, port) as listener, _stopping_on_signals(worker):
+    with listen(host, port) as listener, _in_service(state, worker):
         start_logging()
         if not no_worker:
             working.start()
@@ -60,7 +63,6 @@ def serve(
             worker.stop()
             if working.is_alive():
                 working.join()
-    _abandon_jobs(worker)
 
 
 def work(
@@ -72,30 +74,46 @@ def work(
 
     Example: driftmend work --once
     """
-    worker = Worker(open_state())
+    state = open_state()
+    worker = Worker(state)
     start_logging(logging.WARNING if once else logging.INFO)
-    with _stopping_on_signals(worker):
+    with _in_service(state, worker):
         if once:
             worker.run_once()
         else:
             worker.run_forever()
-    _abandon_jobs(worker)
     if once and worker.errors:
         raise typer.Exit(Exit.REFUSED)
 
 
 @contextmanager
-def _stopping_on_signals(worker: Worker) -> Iterator[None]:
-    before = {each: signal.signal(each, lambda *_: worker.stop()) for each in (signal.SIGINT, signal.SIGTERM)}
+def _in_service(state: State, worker: Worker) -> Iterator[None]:
+    """Until a signal asks it to stop, which then takes a bounded time."""
+    # So that a restore or a move sees that the state is in use.
+    state.presence.process_id()
+
+    def stop(*_: object) -> None:
+        worker.stop()
+        if signal.SIGALRM not in before:
+            before[signal.SIGALRM] = signal.signal(signal.SIGALRM, lambda *_: os._exit(Exit.DONE))
+            signal.alarm(STOP_WAIT_SECONDS + _GRACE_SECONDS)
+
+    before = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)}
+    for each in list(before):
+        signal.signal(each, stop)
     try:
         yield
+        _abandon_jobs(state, worker)
     finally:
+        if signal.SIGALRM in before:
+            signal.alarm(0)
         for each, handler in before.items():
             signal.signal(each, handler)
 
 
-def _abandon_jobs(worker: Worker) -> None:
+def _abandon_jobs(state: State, worker: Worker) -> None:
     """Python would wait for their threads. The next worker resumes them, as after a crash."""
     if worker.busy:
+        leases.release_all(state)
         sys.stderr.flush()
         os._exit(Exit.DONE)

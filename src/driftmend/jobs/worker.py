@@ -4,15 +4,17 @@ import logging
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from driftmend.errors import Conflict, DriftmendError
-from driftmend.jobs import catalog
+from driftmend.jobs import catalog, crew
 from driftmend.jobs.housekeeping import end_pauses
 from driftmend.jobs.shapes import Duty, Job
-from driftmend.state import State, leases
+from driftmend.state import State, StateUnavailable, leases
+from driftmend.state.silence import RENEWAL_SECONDS, end_stalled_sessions
 
 if TYPE_CHECKING:
     from driftmend.jobs.workflows import Workflows
@@ -21,31 +23,30 @@ TICK_SECONDS = 1.0
 STOP_WAIT_SECONDS = 10
 _REST_AFTER_ERROR = 30
 _REST_AFTER_CONFLICT = 2
-_HEARTBEAT = "worker:"
+_PRUNE_SECONDS = 600
 
 log = logging.getLogger(__name__)
-
-
-def live_workers(state: State) -> set[str]:
-    with state.read() as db:
-        return {name.removeprefix(_HEARTBEAT) for name in leases.held(state, db, _HEARTBEAT)}
 
 
 class Worker:
     def __init__(
         self, state: State, duties: Sequence[Duty] = catalog.DUTIES, jobs: Sequence[Job] = catalog.JOBS
     ) -> None:
+        # Without the key it would take jobs from the workers that can do them.
+        state.vault.check_key()
         self.errors = 0
         self._state = state
         self._jobs = {job.name: job for job in jobs}
-        self._duties = [*duties, Duty("recover", self._recover, 10), Duty("prune jobs", self._prune, 600)]
+        self._duties = duties
         self._not_before: dict[object, float] = {}
+        self._outages: Counter[tuple[str, int]] = Counter()
         self._started: set[tuple[str, int]] = set()
         self._performing: list[tuple[str, int]] = []
         self._threads: list[threading.Thread] = []
         self._workflows: Workflows | None = None
         self._resources = ExitStack()
         self._wake = threading.Event()
+        self._ended = threading.Event()
         self._stopping = False
 
     @property
@@ -60,6 +61,8 @@ class Worker:
         """Until `stop`. Jobs still running some seconds after that are left for the next worker."""
         with self._resources:
             self._begin()
+            with self._guarded("reading the state's clock"):
+                crew.warn_of_wrong_clock(self._state)
             while not self._stopping:
                 with self._guarded("starting the job engine"):
                     self._engine()
@@ -81,6 +84,7 @@ class Worker:
             self._wait_for_jobs()
 
     def _begin(self) -> None:
+        threading.Thread(target=self._keep_recovering, name="recovery", daemon=True).start()
         with self._guarded("ending pauses"):
             end_pauses(self._state)
 
@@ -104,8 +108,14 @@ class Worker:
         if not due or len(mine) >= job.at_once:
             return False
         with self._state.read() as db:
-            elsewhere = leases.held(self._state, db, f"job:{job.name}:")
-        chosen = [key for key in due if _lease_name(*key) not in elsewhere][: job.at_once - len(mine)]
+            taken = leases.held(self._state, db, f"job:{job.name}:")
+        chosen = crew.share(
+            [key for key in due if _lease_name(*key) not in taken],
+            mine=len(mine),
+            running=len(taken | {_lease_name(*key) for key in mine}),
+            workers=len(crew.live_workers(self._state)),
+            at_once=job.at_once,
+        )
         for key in chosen:
             # A daemon, so that a job which another worker took over cannot keep this process from ending.
             thread = threading.Thread(target=self._run, args=(self._engine(), key), name="job", daemon=True)
@@ -136,11 +146,17 @@ class Worker:
                 except Conflict as conflict:
                     log.info("job %s %s gave way: %s", name, subject_id, conflict.cause)
                     rest = _REST_AFTER_CONFLICT
+                except StateUnavailable:
+                    # A restart is over in moments, and a full disk is not.
+                    self._outages[key] += 1
+                    rest = min(2 ** self._outages[key], _REST_AFTER_ERROR)
+                    raise
         finally:
             if rest:
                 self._not_before[key] = time.monotonic() + rest
             else:
                 self._not_before.pop(key, None)
+                self._outages.pop(key, None)
             self._started.discard(key)
             self._performing.remove(key)
             self._wake.set()
@@ -152,20 +168,29 @@ class Worker:
 
             me = self._state.presence.process_id()
             with ExitStack() as opening:
-                opening.enter_context(leases.hold(self._state, [_HEARTBEAT + me], "A worker"))
+                opening.enter_context(leases.hold(self._state, [crew.HEARTBEAT + me], "A worker"))
                 self._workflows = Workflows(self._state, me, self._perform)
                 opening.callback(self._workflows.close)
                 self._resources.push(opening.pop_all())
             log.info("worker started", extra={"worker": me})
+            self._recover(self._workflows)
         return self._workflows
 
-    def _recover(self, state: State) -> None:
-        if self._workflows:
-            self._workflows.recover(lambda: {state.presence.process_id(), *live_workers(state)})
+    def _keep_recovering(self) -> None:
+        """Not in the tick, which may itself be waiting for what a silent process holds."""
+        while not self._ended.wait(RENEWAL_SECONDS):
+            with self._guarded("recovering jobs"):
+                with self._state.read() as db:
+                    if count := end_stalled_sessions(db):
+                        log.warning("ended a silent process's transaction", extra={"sessions": count})
+                if self._workflows:
+                    self._recover(self._workflows)
 
-    def _prune(self, _: State) -> None:
-        if self._workflows:
-            self._workflows.prune()
+    def _recover(self, workflows: "Workflows") -> None:
+        workflows.recover(lambda: {self._state.presence.process_id(), *crew.live_workers(self._state)})
+        if self._is_time("prune jobs"):
+            self._not_before["prune jobs"] = time.monotonic() + _PRUNE_SECONDS
+            workflows.prune()
 
     def _is_time(self, what: object) -> bool:
         return time.monotonic() >= self._not_before.get(what, -math.inf)
@@ -175,6 +200,7 @@ class Worker:
         self._wake.clear()
 
     def _wait_for_jobs(self) -> None:
+        self._ended.set()
         deadline = time.monotonic() + STOP_WAIT_SECONDS
         while self.busy and time.monotonic() < deadline:
             self._sleep()

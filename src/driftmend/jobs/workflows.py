@@ -8,6 +8,8 @@ from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
 
 from driftmend import clock
 from driftmend.state import State
+from driftmend.state.database import JOBS_FILE
+from driftmend.state.silence import SILENCE_SECONDS
 
 # Constant, because DBOS resumes only workflows of its own version.
 _VERSION = "1"
@@ -42,6 +44,7 @@ class Workflows:
             "log_level": "WARNING",
             "enable_otlp": False,
             "sys_db_pool_size": 5,
+            "sys_db_idle_transaction_timeout_sec": SILENCE_SECONDS,
             # No workflow waits for a message, and LISTEN does not pass a connection pooler.
             "use_listen_notify": False,
             # Shutting down waits out this interval.
@@ -79,7 +82,7 @@ def _system_url(state: State) -> str:
     if not state.is_embedded:
         return state.engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
     # A file of its own keeps DBOS's polling away from the state's single write lock.
-    path = state.home / "jobs.db"
+    path = state.home / JOBS_FILE
     if not path.exists():
         path.touch(mode=0o600)
     return sa.URL.create("sqlite", database=str(path)).render_as_string()

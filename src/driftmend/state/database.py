@@ -15,8 +15,32 @@ from driftmend.errors import InvalidInput, Unavailable
 from driftmend.state import migrations
 from driftmend.state.presence import Presence
 from driftmend.state.secrets import Vault
+from driftmend.state.silence import APPLICATION_NAME, SILENCE_SECONDS
 
 BUSY_SECONDS = 60
+STATE_FILE = "state.db"
+MOVED_FILE = "state.db.moved"
+KEY_FILE = "secret.key"
+JOBS_FILE = "jobs.db"
+PRESENCE_FOLDER = "processes"
+
+# A paused process would otherwise keep its locks, and stop every other.
+_BEGIN_POSTGRES = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED;"
+    f" SET LOCAL idle_in_transaction_session_timeout = {int(SILENCE_SECONDS * 1000)}"
+)
+# A server that vanishes without closing its connections is noticed within a lease.
+_CONNECTION = {
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "25000",
+}
+
+
+class StateUnavailable(Unavailable):
+    """The state itself, and not a user's database, cannot be used."""
 
 
 class State:
@@ -25,7 +49,7 @@ class State:
     def __init__(self, home: Path, url: str | None = None) -> None:
         self.home = home
         self.is_embedded = not url
-        self.path = home / "state.db"
+        self.path = home / STATE_FILE
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.engine = _postgres_engine(url) if url else _sqlite_engine(self.path)
@@ -36,30 +60,33 @@ class State:
             ) from None
         # SQLite's own wait for its write lock sleeps and polls, so threads queue here instead.
         self._one_writer: AbstractContextManager[object] = nullcontext() if url else threading.RLock()
-        self.presence = Presence(home / "processes")
-        self.vault = Vault(home / "secret.key")
+        self.presence = Presence(home / PRESENCE_FOLDER)
+        self.vault = Vault(home / KEY_FILE)
         self.vault.expected_fingerprint = migrations.bring_up_to_date(self)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
+        """Each statement is a transaction of its own."""
         try:
             with self.engine.connect() as db:
                 yield db
         except sa.exc.DBAPIError as error:
-            if not isinstance(error, sa.exc.OperationalError) and type(error) is not sa.exc.DatabaseError:
+            failed = isinstance(error, sa.exc.OperationalError | sa.exc.InternalError)
+            if not failed and type(error) is not sa.exc.DatabaseError:
                 raise
             place = self.path if self.is_embedded else "at DRIFTMEND_STATE_URL"
-            raise Unavailable(
+            raise StateUnavailable(
                 f"The state database {place} cannot be used: {str(error.orig).splitlines()[0]}",
                 "Check that it is reachable, intact and has free space.",
             ) from error
+        except sa.exc.TimeoutError as error:
+            raise StateUnavailable("The state database is too busy.", "Try again shortly.") from error
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """A transaction, on disk when the block ends. Never open one inside another."""
         with self._one_writer, self.read() as db:
-            if self.is_embedded:
-                db.exec_driver_sql("BEGIN IMMEDIATE")
+            db.exec_driver_sql("BEGIN IMMEDIATE" if self.is_embedded else _BEGIN_POSTGRES)
             yield db
             db.commit()
 
@@ -95,6 +122,11 @@ def _sqlite_engine(path: Path) -> sa.Engine:
     # SQLite gives its side files the mode of this one. Closing any descriptor of a file drops the
     # process's locks on it, so an existing file is left alone.
     if not path.exists():
+        if path.with_name(MOVED_FILE).exists():
+            raise InvalidInput(
+                f"The state in {path.parent} has been moved to PostgreSQL.",
+                "Set DRIFTMEND_STATE_URL to its URL.",
+            )
         path.touch(mode=0o600)
     return sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
@@ -129,11 +161,14 @@ def _postgres_engine(text: str) -> sa.Engine:
         url = None
     if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
         raise InvalidInput(
-            "DRIFTMEND_STATE_URL is not a PostgreSQL URL.",
+            "The state's URL (DRIFTMEND_STATE_URL) is not a PostgreSQL URL.",
             "Write it as postgresql://user:password@host/database, or unset it to use the embedded state.",
         )
+    query = {**_CONNECTION, **url.query, "application_name": APPLICATION_NAME}
     return sa.create_engine(
-        url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query}),
+        url.set(drivername="postgresql+psycopg", query=query),
+        # A prepared statement would outlive a change that another process makes to a dataset's columns.
+        connect_args={"autocommit": True, "prepare_threshold": None},
         pool_size=5,
         max_overflow=25,
         pool_pre_ping=True,

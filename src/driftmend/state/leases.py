@@ -12,10 +12,9 @@ import sqlalchemy as sa
 from driftmend import clock
 from driftmend.errors import Conflict, Unavailable
 from driftmend.state.database import State
+from driftmend.state.silence import LEASE_SECONDS, RENEWAL_SECONDS
 from driftmend.state.sql import serialize
 from driftmend.state.tables.system import leases
-
-LEASE_SECONDS = float(os.environ.get("DRIFTMEND_LEASE_SECONDS") or 30)
 
 
 class Busy(Conflict):
@@ -35,8 +34,9 @@ class Lease:
 
     def check(self, db: sa.Connection) -> None:
         """Raise LeaseLost unless it is still ours. In a write transaction that stays true to the commit."""
-        held = db.execute(sa.select(leases.c.name).where(self._mine).with_for_update()).all()
-        if len(held) < len(self._names):
+        # This lock holds off a takeover, and lets renewals through.
+        query = sa.select(leases.c.name).where(self._mine).with_for_update(read=True, key_share=True)
+        if len(db.execute(query).all()) < len(self._names):
             raise LeaseLost("Another process has taken over this work.")
 
     def take(self, purpose: str) -> None:
@@ -52,7 +52,7 @@ class Lease:
             db.execute(leases.insert(), [{"name": name, **row} for name in self._names])
 
     def renew_until(self, done: threading.Event) -> None:
-        while not done.wait(LEASE_SECONDS / 4):
+        while not done.wait(RENEWAL_SECONDS):
             with suppress(Unavailable), self._state.write() as db:
                 db.execute(leases.update().where(self._mine).values(expires_at=_expiry()))
 
@@ -85,8 +85,19 @@ def hold(state: State, names: Iterable[str], purpose: str, wait: float = 0) -> I
 
 def held(state: State, db: sa.Connection, prefix: str) -> set[str]:
     """The names with this prefix that a live process holds."""
+    return set(holders(state, db, prefix))
+
+
+def holders(state: State, db: sa.Connection, prefix: str) -> dict[str, str]:
+    """The same, each with its process."""
     rows = db.execute(sa.select(leases).where(leases.c.name.startswith(prefix, autoescape=True)))
-    return {row.name for row in rows if _is_live(state, row.process, row.expires_at)}
+    return {row.name: row.process for row in rows if _is_live(state, row.process, row.expires_at)}
+
+
+def release_all(state: State) -> None:
+    """For a process about to exit with work unfinished, so that other machines need not wait."""
+    with suppress(Unavailable), state.write() as db:
+        db.execute(leases.delete().where(leases.c.process == state.presence.process_id()))
 
 
 def clear_dead(state: State) -> None:

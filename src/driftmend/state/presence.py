@@ -43,6 +43,11 @@ class Presence:
     def dead(self) -> list[str]:
         return [path.name for path in self._folder.glob("[!.]*") if self.has_died(path.name)]
 
+    def others_alive(self) -> list[int]:
+        """The system's ids of the other processes that have announced themselves and still run."""
+        names = [path.name for path in self._folder.glob("[!.]*") if path.name != self._id]
+        return sorted(int(name.partition("-")[0]) for name in names if not self.has_died(name))
+
     def forget(self, process_id: str) -> None:
         (self._folder / process_id).unlink(missing_ok=True)
 

@@ -38,11 +38,14 @@ class Vault:
     def fingerprint(self) -> str:
         return hashlib.sha256(b"fingerprint" + self._key).hexdigest()
 
+    def check_key(self) -> None:
+        if self.fingerprint() != self.expected_fingerprint:
+            raise self._wrong_key()
+
     @cached_property
     def _cipher(self) -> AESGCM:
         # Refusing a wrong key before it seals anything keeps the state readable under one key.
-        if self.fingerprint() != self.expected_fingerprint:
-            raise self._wrong_key()
+        self.check_key()
         return AESGCM(self._key)
 
     @cached_property
@@ -72,5 +75,6 @@ class Vault:
     def _wrong_key(self) -> DriftmendError:
         return DriftmendError(
             "This process does not have the key that the state's secrets are encrypted with.",
-            f"Set DRIFTMEND_SECRET_KEY to it, or restore {self._key_file}.",
+            "Every machine needs the key of the one that created the state."
+            f" Set DRIFTMEND_SECRET_KEY to it, or copy that machine's secret.key to {self._key_file}.",
         )

@@ -1,0 +1,46 @@
+"""The workers that share a state: who is alive, and how due jobs are divided among them."""
+
+import logging
+import math
+import random
+from collections.abc import Sequence
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.state import State, leases
+from driftmend.state.columns import Instant
+from driftmend.state.silence import RENEWAL_SECONDS
+
+T = TypeVar("T")
+HEARTBEAT = "worker:"
+
+log = logging.getLogger(__name__)
+
+
+def live_workers(state: State) -> set[str]:
+    with state.read() as db:
+        return {name.removeprefix(HEARTBEAT) for name in leases.held(state, db, HEARTBEAT)}
+
+
+def share(free: Sequence[T], *, mine: int, running: int, workers: int, at_once: int) -> list[T]:
+    """Those of the free jobs that this worker should start. `running` counts every worker's."""
+    workers = max(workers, 1)
+    room = max(0, min(at_once, math.ceil((running + len(free)) / workers)) - mine)
+    # Workers look at the same moment, and would all reach for the first.
+    front = free[: room * workers]
+    return random.sample(front, min(room, len(front))) if workers > 1 else list(front)
+
+
+def warn_of_wrong_clock(state: State) -> None:
+    """A wrong clock harms no data, but it makes workers take each other's jobs again and again."""
+    if state.is_embedded:
+        return
+    with state.read() as db:
+        theirs = db.execute(sa.select(sa.func.now(type_=Instant))).scalar_one()
+    if (seconds := abs((clock.now() - theirs).total_seconds())) > RENEWAL_SECONDS:
+        log.warning(
+            "this machine's clock differs from the state database's: keep both on time, as with NTP",
+            extra={"seconds": round(seconds)},
+        )
