@@ -64,6 +64,12 @@ class Session(ABC):
         """Where a table has `deferred_checks`: turn on, for this transaction, what `begin` turned off."""
         raise NotImplementedError
 
+    def end_if_silent(self, seconds: float) -> None:  # noqa: B027 - a file has no server to do it
+        """Have the server roll this transaction back if it hears nothing for so long."""
+
+    def show_life(self) -> None:  # noqa: B027
+        """Let the server hear something. Called from another thread."""
+
     def suspend_foreign_keys(self) -> None:  # noqa: B027 - not every engine can
         """Put off or drop the checks for this transaction, so that rows can refer to each other."""
 

@@ -2,6 +2,7 @@
 
 import re
 import ssl
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -132,6 +133,7 @@ class MySqlSession(Session):
         self.connection = _open_connection(url, timeout)
         self._cursor = self.connection.cursor()
         self._restore: list[str] = []
+        self._turn = threading.Lock()
         self._mariadb = "MariaDB" in self.connection.get_server_info()
         own = (
             f"max_statement_time = {timeout}, in_predicate_conversion_threshold = 0"
@@ -209,11 +211,17 @@ class MySqlSession(Session):
     def suspend_foreign_keys(self) -> None:
         self._set("foreign_key_checks = 0", "foreign_key_checks = 1")
 
+    def end_if_silent(self, seconds: float) -> None:
+        self._set(f"wait_timeout = {max(1, int(seconds))}", "wait_timeout = DEFAULT")
+
+    def show_life(self) -> None:
+        self.execute("DO 0")
+
     def execute(self, sql: str) -> Rows:
         # The server would drop the connection.
         if len(sql) > _SMALL_STATEMENT and len(sql.encode()) >= self._largest_statement:
             raise Rejected("The values are too large for the server to take.", "Raise max_allowed_packet.")
-        with self._translated():
+        with self._turn, self._translated():
             self._cursor.execute(sql)
             return list(self._cursor.fetchall())
 

@@ -134,6 +134,13 @@ class PostgresSession(Session):
     def enforce_constraints(self) -> None:
         self.execute("SET LOCAL session_replication_role = origin")
 
+    def end_if_silent(self, seconds: float) -> None:
+        self.execute(f"SET LOCAL idle_in_transaction_session_timeout = {int(seconds * 1000)}")
+
+    def show_life(self) -> None:
+        with self._translated():
+            self.connection.execute("SELECT")
+
     def execute(self, sql: str) -> Rows:
         with self._translated():
             self._cursor.execute(sql.encode())

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from driftmend.comparison.equality import TARGET
 from driftmend.comparison.looks import digest, size_of
@@ -12,6 +12,7 @@ from driftmend.engines.catalog import Column, Row
 from driftmend.engines.database import Database
 from driftmend.engines.session import Rejected, Session
 from driftmend.errors import DriftmendError
+from driftmend.repairs.keys.attendance import attended
 from driftmend.repairs.keys.changes import Change, Deferred, Refused, Stored, Writable, likeness
 from driftmend.repairs.keys.ordering import Step, find_edges, steps
 from driftmend.repairs.keys.parking import parking_value
@@ -47,9 +48,10 @@ def written(
 
     `orphans` allows rows whose parent is missing, where the database does.
     """
-    with target.session() as session:
+    with target.session() as session, ExitStack() as stack:
         try:
             checked = session.begin(beside_applier=beside_applier)
+            stack.enter_context(attended(session))
             if not checked and any(change.table.table.deferred_checks for change in changes):
                 session.enforce_constraints()
                 checked = True
