@@ -1,5 +1,7 @@
 """When compares run, and what they report without a repair policy."""
 
+from pathlib import Path
+
 from driftmend import clock
 from driftmend.comparison.options import Options
 from driftmend.pipelines import comparing, definition, differences, scheduler
@@ -93,6 +95,26 @@ def test_an_unreachable_source_or_target_alerts_and_recovers(make_shop, postgres
             assert (shop.alerts(), shop.damaged()) == ({}, 0)
 
 
+def test_a_failed_compare_is_tried_again_at_growing_pauses_and_the_schedule_keeps_its_time(
+    any_state, shop, travel
+):
+    shop.do("compare-schedule", "--every", 60)
+    target = Path(shop.target.name)
+    away = target.rename(target.with_suffix(".away"))
+    travel(minutes=60)
+    shop.work()
+    due, tries = shop.do("show")["schedule"]["nextDueAt"], []
+    for minutes in (0.5, 0.7, 1.4, 1.4):
+        travel(minutes=minutes)
+        tries.append(int(shop.work()["id"]))
+    assert tries == [1, 2, 3, 3]
+    away.rename(target)
+    travel(minutes=5)
+    assert (shop.work()["verdict"], shop.alerts()) == ("match", {})
+    travel(minutes=30)
+    assert (shop.work()["id"], shop.do("show")["schedule"]["nextDueAt"]) == ("4", due)
+
+
 def test_a_table_added_at_the_source_joins_the_pipeline(shop):
     shop.do("compare-schedule", "--every", 15)
     shop.source.run("CREATE TABLE fresh (id int PRIMARY KEY)")
@@ -157,10 +179,10 @@ def test_an_unreachable_channel_alerts_and_gets_its_messages_later(shop, cli):
 def test_an_edit_during_a_compare_makes_it_start_again(shop, state, admin, monkeypatch):
     compare = comparing.compare_pairs
 
-    def edited_meanwhile(*arguments):
+    def edited_meanwhile(*arguments, **more):
         monkeypatch.setattr(comparing, "compare_pairs", compare)
         definition.edit_pipeline(state, admin, "shop", options=Options(select=("notes",)))
-        return compare(*arguments)
+        return compare(*arguments, **more)
 
     monkeypatch.setattr(comparing, "compare_pairs", edited_meanwhile)
     shop.repair_all()

@@ -1,6 +1,7 @@
 """Alerts. A cause has at most one open alert, which is announced when it opens and when it closes."""
 
 from collections.abc import Collection, Mapping
+from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
@@ -52,6 +53,11 @@ def open_alert(
             if not quietly:
                 announce(db, workspace_id, title, detail, severity, not_to)
             return int(opened)
+
+
+def opened_at(db: sa.Connection, alert_id: int) -> datetime:
+    moment: datetime = db.execute(sa.select(alerts.c.opened_at).where(alerts.c.id == alert_id)).scalar_one()
+    return moment
 
 
 def close_alert(

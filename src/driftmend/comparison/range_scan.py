@@ -5,12 +5,13 @@ lines, and only lines that differ become suspects.
 """
 
 import operator
+import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import cast
+from typing import NamedTuple, cast
 
 from driftmend.comparison.equality import SIDES, SOURCE, TARGET, Side
 from driftmend.comparison.pace import Pace
@@ -24,6 +25,22 @@ from driftmend.engines.reader import Piece
 # Batches of ranges in work at once, each with one connection a side.
 LANES = 2
 _SEPARATOR = SEPARATOR.encode()
+
+
+class Checkpoint(NamedTuple):
+    """Every key below `key`, and no other, has been scanned, counted in `rows` and added if suspect."""
+
+    key: Row
+    rows: list[int]
+
+
+@dataclass(frozen=True)
+class Resumable:
+    """Where a scan starts, and who is told now and then how far it has come."""
+
+    start: Checkpoint | None
+    save: Callable[[Checkpoint], None]
+    every_seconds: float
 
 
 def shares_order(pair: Pair) -> bool:
@@ -86,14 +103,35 @@ class RangeScan:
         # Where most ranges differ, digesting them first is work done twice.
         self._mostly_differs = False
 
-    def run(self, suspects: Suspects) -> list[int]:
+    def run(self, suspects: Suspects, resumable: Resumable | None = None) -> list[int]:
         """Add the suspects, and return each side's number of rows."""
         source, target = (table.estimate for table in self._pair.tables)
         leader = self._readers[TARGET if target > 2 * source else SOURCE]
+        if not resumable:
+            return self._finish(leader.ranges(self._step), suspects, [0, 0])
+        reached, rows = resumable.start or (None, [0, 0])
+        batches = leader.ranges(self._step, reached)
+
+        def stretch() -> Iterator[list[Range]]:
+            nonlocal reached
+            ends = time.monotonic() + resumable.every_seconds
+            for spans in batches:
+                reached = spans[-1][1]
+                yield spans
+                if time.monotonic() >= ends:
+                    return
+
+        while True:
+            rows = self._finish(stretch(), suspects, rows)
+            if reached is None:
+                return rows
+            resumable.save(Checkpoint(reached, rows))
+
+    def _finish(self, given: Iterator[list[Range]], suspects: Suspects, rows: list[int]) -> list[int]:
+        """Compare the batches, with every range that has to be split from them."""
         # A stack, so that a range which has to be split is finished before memory fills with others.
-        batches = [leader.ranges(self._step)]
+        batches = [given]
         running: deque[Future[_Outcome]] = deque()
-        rows = [0, 0]
         while batches or running:
             while batches and len(running) < LANES:
                 if spans := next(batches[-1], None):

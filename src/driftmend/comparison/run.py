@@ -14,7 +14,7 @@ from driftmend.comparison.options import Options
 from driftmend.comparison.pace import Pace
 from driftmend.comparison.pair import Pair
 from driftmend.comparison.pairing import Pairing, Refusal, Refused, pair_tables
-from driftmend.comparison.range_scan import LANES, RangeScan, shares_order
+from driftmend.comparison.range_scan import LANES, RangeScan, Resumable, shares_order
 from driftmend.comparison.report import Report, Server, TableReport
 from driftmend.comparison.suspects import Suspects
 from driftmend.engines.database import Database
@@ -37,6 +37,36 @@ class Progress:
 
 
 OnProgress = Callable[[Progress], None]
+Scanner = Callable[[Pair, Executor, Pace, Suspects], list[int]]
+
+
+def scan_keys(
+    pair: Pair, executor: Executor, pace: Pace, suspects: Suspects, resumable: Resumable | None = None
+) -> list[int]:
+    """Add a keyed table's suspects, and return each side's number of rows. Only ranges can be resumed."""
+    rows = join_scan(pair, executor, pace, suspects)
+    if rows is not None:
+        return rows
+    if shares_order(pair):
+        return RangeScan(pair, executor, pace).run(suspects, resumable)
+    # This brings NumPy along, which a compare by ranges does without.
+    from driftmend.comparison.stream_scan import StreamScan
+
+    return StreamScan(pair, executor, pace).run(suspects)
+
+
+@contextmanager
+def lanes(source: Database, target: Database, pace: Pace) -> Iterator[Executor]:
+    """The threads of a compare. An error stops them and their queries."""
+    # Each lane's thread hands its target side to another.
+    with ThreadPoolExecutor(2 * LANES) as executor:
+        try:
+            yield executor
+        except BaseException:
+            pace.stop()
+            source.cancel()
+            target.cancel()
+            raise
 
 
 def compare_databases(
@@ -59,19 +89,13 @@ def compare_pairs(
     progress: OnProgress | None = None,
     *,
     on_difference: OnDifference | None = None,
+    scanner: Scanner = scan_keys,
 ) -> Report:
     """`on_difference` hears of every confirmed difference in a keyed table, listed or not."""
     started_at = clock.now()
-    run = _Run(pairing, options, progress, on_difference)
-    # Each lane's thread hands its target side to another.
-    with ThreadPoolExecutor(2 * LANES) as executor:
-        try:
-            run.compare(executor)
-        except BaseException:
-            run.pace.stop()
-            source.cancel()
-            target.cancel()
-            raise
+    run = _Run(pairing, options, progress, on_difference, scanner)
+    with lanes(source, target, run.pace) as executor:
+        run.compare(executor)
     if len(run.mistakes) == len(run.tables):
         # The call itself is wrong if no table could be read with this user and filter.
         raise run.mistakes[0]
@@ -97,7 +121,9 @@ class _Run:
         options: Options,
         on_progress: OnProgress | None,
         on_difference: OnDifference | None,
+        scanner: Scanner,
     ) -> None:
+        self._scanner = scanner
         self._on_difference = on_difference
         self._options = options
         self._on_progress = on_progress
@@ -133,7 +159,6 @@ class _Run:
         report = self._pairs[pair]
         for side in SIDES:
             pair.reader(side).check()
-        # These two bring NumPy along, which a compare by ranges does without.
         if not pair.key_size:
             from driftmend.comparison.keyless import KeylessConfirmation
 
@@ -141,14 +166,7 @@ class _Run:
             keyless.begin()
             return keyless
         with closing(Suspects(pair)) as suspects:
-            rows = join_scan(pair, executor, self.pace, suspects)
-            if rows is None and shares_order(pair):
-                rows = RangeScan(pair, executor, self.pace).run(suspects)
-            elif rows is None:
-                from driftmend.comparison.stream_scan import StreamScan
-
-                rows = StreamScan(pair, executor, self.pace).run(suspects)
-            report.source_rows, report.target_rows = rows
+            report.source_rows, report.target_rows = self._scanner(pair, executor, self.pace, suspects)
             confirmation = Confirmation(pair, report, self._options, executor, self._on_difference)
             confirmation.begin(suspects, scanned=True)
             return confirmation

@@ -40,6 +40,12 @@ class Suspects:
         self._store.executemany(f"INSERT INTO suspects VALUES ({', '.join('?' * len(rows[0]))})", rows)
         self.count += len(rows)
 
+    def added_since(self, count: int) -> list[tuple[Side, Row]]:
+        """Those that were added after the first `count`."""
+        query = "SELECT side, key FROM suspects WHERE rowid > ?"
+        rows = self._store.execute(query, [count]) if self._store else ()
+        return [(Side(side), pickle.loads(key)) for side, key in rows]
+
     def __iter__(self) -> Iterator[list[Key]]:
         """In key order, each key once. A list has several only if a side spells it in several ways."""
         if self._store is None:

@@ -67,26 +67,26 @@ class Reader:
             if self._sql.hides_columns:
                 session.check(f"SELECT * FROM {self._sql.table(self.scan.table)} LIMIT 0")
 
-    def ranges(self, step: int) -> Iterator[list[Range]]:
-        """Batches of ranges of about `step` rows that cover every possible key."""
+    def ranges(self, step: int, start: Row | None = None) -> Iterator[list[Range]]:
+        """Batches of ascending ranges of about `step` rows that cover every possible key from `start` on."""
         if not self.scan.where and self.scan.table.estimate <= step:
             # If the estimate is wrong, the range comes back too large and is split.
-            yield [(None, None)]
+            yield [(start, None)]
             return
         first, last = (self._edge(backwards) for backwards in (False, True))
         if first is None or last is None:
-            yield [(None, None)]
-        elif width := self._even_width(first, last, step):
+            yield [(start, None)]
+        elif (width := self._even_width(first, last, step)) and isinstance(begin := (start or first)[0], int):
             assert isinstance(first[0], int) and isinstance(last[0], int)
-            points = range(first[0] + width, last[0] + 1, width)
-            low: Row | None = None
+            points = range(max(begin, first[0]) + width, last[0] + 1, width)
+            low = start
             for at in range(0, len(points), RANGES_A_QUERY):
                 cuts = [low, *((point,) for point in points[at : at + RANGES_A_QUERY])]
                 yield list(pairwise(cuts))
                 low = cuts[-1]
             yield [(low, None)]
         else:
-            yield from self._stepped((None, None), (first, last), step)
+            yield from self._stepped((start, None), (start or first, last), step)
 
     def split(self, span: Range, rows: int, step: int) -> Iterator[list[Range]]:
         """Cut a range that came back too large with at least `rows` rows."""

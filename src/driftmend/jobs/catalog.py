@@ -5,7 +5,7 @@ from driftmend.intake import retention
 from driftmend.intake.events import capture
 from driftmend.jobs.housekeeping import tidy
 from driftmend.jobs.shapes import Duty, Job
-from driftmend.pipelines import by_hand, cycle, runs, scheduler
+from driftmend.pipelines import by_hand, cycle, runs, scheduler, sharing
 from driftmend.repairs import operations, running
 
 DUTIES = [
@@ -18,6 +18,7 @@ DUTIES = [
 
 JOBS = [
     Job("run", cycle.due_pipelines, cycle.advance),
+    Job("scan", sharing.due, sharing.scan_tables, at_once=1),
     Job("table repair", by_hand.due, by_hand.carry_out),
     Job("repair", running.due, running.run),
     Job("capture", capture.due, capture.capture),

@@ -1,7 +1,7 @@
 """Removing what has outlived its use, and the fresh start of a new worker."""
 
 from driftmend.alerts import delivery
-from driftmend.pipelines import differences, runs
+from driftmend.pipelines import differences, runs, scans
 from driftmend.repairs import old_values, repeats, running
 from driftmend.state import State, leases
 
@@ -13,6 +13,7 @@ def tidy(state: State) -> None:
         old_values.erase_expired(db)
         repeats.forget_old(db)
         delivery.drop_stale(db)
+        scans.forget_ended(db)
 
 
 def end_pauses(state: State) -> None:

@@ -3,26 +3,28 @@
 import logging
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
-from driftmend.alerts.records import Severity, close_alert, open_alert
+from driftmend.alerts.records import Severity, close_alert, open_alert, opened_at
 from driftmend.comparison.options import Options
-from driftmend.comparison.pairing import pair_tables
+from driftmend.comparison.pairing import Pairing, pair_tables
 from driftmend.comparison.report import Report, TableReport
 from driftmend.comparison.run import OnProgress, Progress, compare_pairs
 from driftmend.engines import connect_pair
-from driftmend.errors import DriftmendError, Unavailable
-from driftmend.pipelines import differences, findings, limits, planning, records
+from driftmend.engines.database import Database
+from driftmend.errors import DriftmendError
+from driftmend.pipelines import differences, findings, limits, planning, records, scans, scheduler
 from driftmend.pipelines.findings import Finding
 from driftmend.pipelines.policy import Policy, Scope
 from driftmend.pipelines.records import Pipeline, Target
 from driftmend.pipelines.runs import Trigger
-from driftmend.state import State
-from driftmend.state.leases import Lease
+from driftmend.state import State, StateUnavailable
+from driftmend.state.leases import Lease, LeaseLost
 from driftmend.state.tables.pipelines import comparisons, pipelines, runs, targets
 
 FAILED = "Scheduled compare failed"
@@ -39,14 +41,18 @@ def compare_target(
     scheduled = run.trigger == Trigger.SCHEDULED
     policy = _policy_for(run, pipeline, target)
     report, decision, error = None, None, None
+    large = scans.Scans(state, lease, run_id, target.name)
+    reporter = _Reporter(state, lease, run_id, target, large, watcher)
     try:
-        options = _options(pipeline, target, scheduled)
-        urls = pipeline.source_url(state), target.reading_url(state)
-        with connect_pair(*urls, timeout=options.statement_timeout) as databases:
-            pairing = pair_tables(*databases, options)
-            report = compare_pairs(*databases, pairing, options, _Reporter(state, run_id, target, watcher))
+        with paired(state, pipeline, target, scheduled) as (databases, pairing, options):
+            large.begin(pairing, options)
+            report = compare_pairs(*databases, pairing, options, reporter, scanner=large.scan)
+            large.date(report)
             if policy:
                 decision = planning.decide(databases[1], pairing, report, pipeline, target, policy)
+    except (StateUnavailable, LeaseLost):
+        # These say nothing of the databases. The run goes on from its checkpoints, here or elsewhere.
+        raise
     except DriftmendError as refusal:
         report, error = None, str(refusal)
     except Exception as bug:
@@ -60,6 +66,7 @@ def compare_target(
     with state.write() as db:
         lease.check(db)
         current = records.get(db, pipeline.id, lock=True)
+        scans.forget(db, run_id, target.name)
         if current.revision != pipeline.revision or _policy_for(run, current, target) not in (policy, None):
             # The result answers a question that is no longer being asked, so the run compares again.
             return
@@ -86,11 +93,22 @@ def compare_target(
         elif scheduled:
             detail = f"Pipeline {pipeline.name}, target {target.name}: {error}"
             subject = {"pipeline": pipeline.name, "target": target.name}
-            open_alert(
+            alert_id = open_alert(
                 db, pipeline.workspace_id, cause, FAILED, detail, severity=Severity.ERROR, subject=subject
             )
+            scheduler.retry_soon(db, current, opened_at(db, alert_id))
     facts = {"pipeline": pipeline.name, "target": target.name, "run": run_id, "verdict": result["verdict"]}
     log.info("compared", extra=facts | {"differingRows": differing, "error": error})
+
+
+@contextmanager
+def paired(
+    state: State, pipeline: Pipeline, target: Target, scheduled: bool
+) -> Iterator[tuple[tuple[Database, Database], Pairing, Options]]:
+    options = _options(pipeline, target, scheduled)
+    urls = pipeline.source_url(state), target.reading_url(state)
+    with connect_pair(*urls, timeout=options.statement_timeout) as databases:
+        yield databases, pair_tables(*databases, options), options
 
 
 def _policy_for(run: Any, pipeline: Pipeline, target: Target) -> Policy | None:
@@ -127,10 +145,20 @@ def _note_what_was_seen(db: sa.Connection, pipeline: Pipeline, target: Target, r
 
 
 class _Reporter:
-    """Shows a compare's progress on its run, about once a second."""
+    """Shows a compare's progress on its run about once a second, and stops one that was taken over."""
 
-    def __init__(self, state: State, run_id: int, target: Target, watcher: OnProgress | None) -> None:
+    def __init__(
+        self,
+        state: State,
+        lease: Lease,
+        run_id: int,
+        target: Target,
+        large: scans.Scans,
+        watcher: OnProgress | None,
+    ) -> None:
         self._state = state
+        self._lease = lease
+        self._large = large
         self._update = runs.update().where(runs.c.id == run_id)
         self._target = target.name
         self._watcher = watcher
@@ -138,6 +166,7 @@ class _Reporter:
         self._turn = threading.Lock()
 
     def __call__(self, progress: Progress) -> None:
+        progress = replace(progress, rows_done=progress.rows_done + self._large.rows_taken_over)
         if self._watcher:
             self._watcher(progress)
         with self._turn:
@@ -152,5 +181,6 @@ class _Reporter:
             "rowsDone": progress.rows_done,
             "rows": progress.rows,
         }
-        with suppress(Unavailable), self._state.write() as db:
+        with suppress(StateUnavailable), self._state.write() as db:
+            self._lease.check(db)
             db.execute(self._update.values(progress=shown))

@@ -15,8 +15,7 @@ from driftmend.comparison.run import OnProgress
 from driftmend.errors import NotFound
 from driftmend.pipelines import comparing, outcomes, records, runs
 from driftmend.pipelines.records import Pipeline, Target
-from driftmend.pipelines.runs import Cycle, Status, Trigger
-from driftmend.pipelines.scheduler import run_lease
+from driftmend.pipelines.runs import Cycle, Status, Trigger, run_lease
 from driftmend.repairs import records as repair_records
 from driftmend.repairs import running
 from driftmend.repairs.records import NOT_COMPLETED, Repair

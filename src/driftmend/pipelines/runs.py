@@ -12,12 +12,12 @@ from driftmend.access import audit
 from driftmend.access.actors import Actor, Role
 from driftmend.access.workspaces import settings_of
 from driftmend.errors import NotFound
-from driftmend.pipelines import records
+from driftmend.pipelines import records, scans
 from driftmend.pipelines.policy import Scope
 from driftmend.pipelines.records import Pipeline
 from driftmend.repairs import records as repair_records
 from driftmend.repairs.states import RepairState
-from driftmend.state import State
+from driftmend.state import State, leases
 from driftmend.state.columns import iso
 from driftmend.state.paging import Page, Paging, as_id, fetch_page
 from driftmend.state.tables.pipelines import comparisons, pipelines, runs
@@ -44,6 +44,10 @@ class Cycle(StrEnum):
     REPAIRING = "repairing"
     COMPLETED = "completed"
     BLOCKED = "blocked"
+
+
+def run_lease(pipeline_id: int) -> str:
+    return f"pipeline:{pipeline_id}:run"
 
 
 def add(
@@ -87,20 +91,27 @@ def request_compare(state: State, actor: Actor, name: str) -> dict[str, Any]:
     actor.require(Role.EDITOR)
     with state.write() as db:
         pipeline = records.find(db, actor, name, lock=True)
-        if run := open_run(db, pipeline, Trigger.MANUAL):
+        run = open_run(db, pipeline, Trigger.MANUAL)
+        # Whoever asks now must not be answered with what a dead process saw before.
+        if run and (run.status == Status.QUEUED or leases.held(state, db, run_lease(pipeline.id))):
             run_id = run.id
+            scans.forbid_resuming(db, run_id)
         else:
+            if run:
+                _end(db, run.id, "It was cut off, and a new compare was asked for.")
             run_id = add(db, actor, pipeline, Trigger.MANUAL)
             audit.record(db, actor, "pipeline.compare", name, run=str(run_id))
     return show_run(state, actor, name, run_id)
 
 
 def cancel(state: State, run_id: int, why: str) -> None:
-    ended = {"status": Status.ENDED, "open_trigger": None, "ended_at": clock.now(), "progress": None}
     with state.write() as db:
-        db.execute(
-            runs.update().where(runs.c.id == run_id, runs.c.ended_at.is_(None)).values(error=why, **ended)
-        )
+        _end(db, run_id, why)
+
+
+def _end(db: sa.Connection, run_id: int, why: str) -> None:
+    ended = {"status": Status.ENDED, "open_trigger": None, "ended_at": clock.now(), "progress": None}
+    db.execute(runs.update().where(runs.c.id == run_id, runs.c.ended_at.is_(None)).values(error=why, **ended))
 
 
 def list_runs(state: State, actor: Actor, name: str, paging: Paging) -> Page[dict[str, Any]]:

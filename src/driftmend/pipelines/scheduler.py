@@ -1,7 +1,7 @@
 """Setting a pipeline's schedule, and starting its compares when they fall due."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
@@ -12,7 +12,7 @@ from driftmend.errors import NotFound
 from driftmend.pipelines import records, runs
 from driftmend.pipelines.policy import PolicyChange, Scope
 from driftmend.pipelines.records import Pipeline
-from driftmend.pipelines.runs import Trigger
+from driftmend.pipelines.runs import Trigger, run_lease
 from driftmend.pipelines.schedule import ScheduleChange, changed_schedule
 from driftmend.repairs import records as repair_records
 from driftmend.repairs import running
@@ -25,6 +25,7 @@ from driftmend.state.tables.repairs import repairs
 UNVERIFIED = "The previous scheduled repair has not reported verified completion."
 STILL_COMPARING = "The previous scheduled compare is still running."
 ALL_PAUSED = "Every target is paused."
+FIRST_RETRY = timedelta(minutes=1)
 
 
 def set_schedule(state: State, actor: Actor, name: str, change: ScheduleChange) -> Pipeline:
@@ -39,7 +40,7 @@ def set_schedule(state: State, actor: Actor, name: str, change: ScheduleChange) 
         same_times = replace(new, policy=None) == replace(old, policy=None)
         due = pipeline.next_due_at if same_times else new.first_due(clock.now())
         changed = pipelines.update().where(pipelines.c.id == pipeline.id)
-        db.execute(changed.values(schedule=new.to_json(), next_due_at=due))
+        db.execute(changed.values(schedule=new.to_json(), next_due_at=due, retry_at=None))
         if new.active_policy != old.active_policy:
             withdraw_repairs(db, actor, pipeline, "The schedule or its policy was changed before it started.")
         runs.wake(db, pipeline)
@@ -56,7 +57,7 @@ def withdraw_repairs(db: sa.Connection, actor: Actor, pipeline: Pipeline, reason
 
 def start_due(state: State) -> bool:
     with state.read() as db:
-        due = db.scalars(sa.select(pipelines.c.id).where(pipelines.c.next_due_at <= clock.now())).all()
+        due = db.scalars(sa.select(pipelines.c.id).where(_is_due(clock.now()))).all()
     started = False
     for pipeline_id in due:
         with state.write() as db:
@@ -64,7 +65,7 @@ def start_due(state: State) -> bool:
                 pipeline = records.get(db, pipeline_id, lock=True)
             except NotFound:
                 continue
-            started |= _start(state, db, pipeline, clock.now())
+            started |= _start(state, db, pipeline, clock.now()) or _retry(db, pipeline, clock.now())
     return started
 
 
@@ -73,8 +74,30 @@ def is_held(db: sa.Connection, pipeline: Pipeline) -> bool:
     return bool(db.scalar(sa.select(sa.exists().where(holding, repairs.c.automatic))))
 
 
-def run_lease(pipeline_id: int) -> str:
-    return f"pipeline:{pipeline_id}:run"
+def retry_soon(db: sa.Connection, pipeline: Pipeline, failing_since: datetime) -> None:
+    """Each pause is as long as all the failing before it, so the schedule soon comes first."""
+    now = clock.now()
+    retry_at = pipeline.schedule.earliest_start(now + max(now - failing_since, FIRST_RETRY))
+    sooner = pipelines.c.retry_at.is_(None) | (pipelines.c.retry_at > retry_at)
+    db.execute(pipelines.update().where(pipelines.c.id == pipeline.id, sooner).values(retry_at=retry_at))
+
+
+def _is_due(now: datetime) -> sa.ColumnElement[bool]:
+    return (pipelines.c.next_due_at <= now) | (pipelines.c.retry_at <= now)
+
+
+def _retry(db: sa.Connection, pipeline: Pipeline, now: datetime) -> bool:
+    """An extra run, which leaves the schedule's rhythm alone and is not recorded if it cannot start."""
+    due = pipelines.update().where(pipelines.c.id == pipeline.id, pipelines.c.retry_at <= now)
+    if runs.open_run(db, pipeline, Trigger.SCHEDULED):
+        db.execute(due.values(retry_at=now + FIRST_RETRY))
+        return False
+    if not db.execute(due.values(retry_at=None)).rowcount:
+        return False
+    if not pipeline.schedule.enabled or pipeline.schedule.earliest_start(now) > now or is_held(db, pipeline):
+        return False
+    runs.add(db, service(db, pipeline.workspace_id, "retry"), pipeline, Trigger.SCHEDULED)
+    return True
 
 
 def _start(state: State, db: sa.Connection, pipeline: Pipeline, now: datetime) -> bool:
@@ -98,7 +121,7 @@ def _start(state: State, db: sa.Connection, pipeline: Pipeline, now: datetime) -
     elif not repairs_all and all(target.paused for target in pipeline.targets):
         skipped = ALL_PAUSED
     runs.add(db, service(db, pipeline.workspace_id, "scheduler"), pipeline, Trigger.SCHEDULED, skipped)
-    db.execute(this.values(next_due_at=schedule.due_after(due, now)))
+    db.execute(this.values(next_due_at=schedule.due_after(due, now), retry_at=None))
     return True
 
 

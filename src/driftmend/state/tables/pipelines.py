@@ -18,9 +18,12 @@ pipelines = table(
     required("schedule", Json),
     # NULL while the schedule is off.
     optional("next_due_at", Instant),
+    # When a scheduled compare that failed is tried again, if the schedule does not come first.
+    optional("retry_at", Instant),
     required("created_at", Instant),
     sa.UniqueConstraint("workspace_id", "name", name="one_pipeline_a_name"),
     sa.Index(None, "next_due_at"),
+    sa.Index(None, "retry_at"),
 )
 
 targets = table(
