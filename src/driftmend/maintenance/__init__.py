@@ -1,0 +1,1 @@
+"""Backing the embedded state up, restoring it, and moving it to PostgreSQL."""
