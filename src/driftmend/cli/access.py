@@ -1,6 +1,7 @@
 """`user`, `token`, `workspace` and `audit`."""
 
 import sys
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -8,11 +9,12 @@ import typer
 
 from driftmend.access import audit as audit_log
 from driftmend.access import sessions, tokens, users, workspaces
-from driftmend.access.actors import Role
+from driftmend.access.actors import Role, operator
 from driftmend.access.users import Approval
 from driftmend.cli.output import JsonFlag, WorkspaceOption, say
 from driftmend.cli.session import LimitOption, enter, report, report_list
-from driftmend.errors import InvalidInput
+from driftmend.errors import Conflict, InvalidInput
+from driftmend.state import State
 
 user = typer.Typer(help="Manage a workspace's users.")
 token = typer.Typer(help="Manage API tokens.")
@@ -197,6 +199,18 @@ def audit(
     report_list(
         partial(audit_log.list_entries, *enter(workspace)), as_json, columns, "No changes yet.", limit
     )
+
+
+def print_first_link(state: State, site: str) -> None:
+    """Until somebody has a password, there is no other way in to the console."""
+    if not sessions.anyone_has_a_password(state):
+        admin = operator(state)
+        # The first user may have been disabled.
+        with suppress(Conflict):
+            link = sessions.create_link(state, admin, str(admin.user))
+            say(
+                f"To choose the password of {admin.user}, open this link. It works once: {site}{link['path']}"
+            )
 
 
 def _report_settings(shown: dict[str, Any], as_json: bool) -> None:

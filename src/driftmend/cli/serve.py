@@ -5,12 +5,13 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
+from driftmend.cli.access import print_first_link
 from driftmend.cli.output import Exit
 from driftmend.jobs.worker import STOP_WAIT_SECONDS, Worker
 from driftmend.logs import start_logging
@@ -45,16 +46,32 @@ def serve(
 
     Example: driftmend serve --public-url https://driftmend.example.com --trusted-proxy 127.0.0.1
     """
-    from driftmend.web.app import create_app
-    from driftmend.web.server import checked_proxies, listen, serve_http
+    greet = None if intake_only else print_first_link
+    run_service(host, port, greet, no_worker, intake_only, public_url, trusted_proxy or [])
 
-    proxies = checked_proxies(trusted_proxy or [])
+
+def run_service(
+    host: str,
+    port: int,
+    greet: Callable[[State, str], None] | None,
+    no_worker: bool = False,
+    intake_only: bool = False,
+    public_url: str | None = None,
+    trusted_proxies: Sequence[str] = (),
+) -> None:
+    """`greet` is given the console's address once the port is open."""
+    from driftmend.web.app import create_app
+    from driftmend.web.server import checked_proxies, listen, serve_http, url_of
+
+    proxies = checked_proxies(trusted_proxies)
     state = open_state()
     app = create_app(state, public_url=public_url, intake_only=intake_only)
     worker = Worker(state)
     working = threading.Thread(target=worker.run_forever, name="worker")
     with listen(host, port) as listener, _in_service(state, worker):
         start_logging()
+        if greet:
+            greet(state, app.state.public_url or url_of(listener))
         if not no_worker:
             working.start()
         try:

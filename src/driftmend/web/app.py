@@ -9,6 +9,7 @@ from driftmend.errors import InvalidInput
 from driftmend.state import State
 from driftmend.version import __version__
 from driftmend.web import errors, monitoring, routers
+from driftmend.web.console.site import add_console
 from driftmend.web.intake.posting import Posting
 
 API_PREFIX = "/api/v1"
@@ -40,6 +41,7 @@ def create_app(state: State, *, public_url: str | None = None, intake_only: bool
         app.include_router(monitoring.metrics)
         for name in routers.API:
             app.include_router(_router(name), prefix=API_PREFIX)
+        add_console(app)
     app.add_middleware(Posting, state=state, public_url=public_url)
     app.add_middleware(monitoring.Observe, metrics=app.state.metrics)
     return app

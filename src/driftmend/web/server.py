@@ -25,6 +25,11 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
 def checked_proxies(proxies: Sequence[str]) -> list[str]:
     try:
         return [str(ipaddress.ip_network(proxy.strip(), strict=False)) for proxy in proxies]
@@ -36,7 +41,6 @@ def checked_proxies(proxies: Sequence[str]) -> list[str]:
 
 def serve_http(app: FastAPI, listener: socket.socket, trusted_proxies: list[str]) -> None:
     """Until SIGTERM or Ctrl-C. X-Forwarded-For and X-Forwarded-Proto count only from a trusted proxy."""
-    host, port = listener.getsockname()[:2]
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -47,7 +51,7 @@ def serve_http(app: FastAPI, listener: socket.socket, trusted_proxies: list[str]
         forwarded_allow_ips=trusted_proxies,
         timeout_graceful_shutdown=10,
     )
-    log.info("listening", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
+    log.info("listening", extra={"url": url_of(listener)})
     # A batch of events is many young objects, and collecting would walk every module again and again.
     gc.freeze()
     gc.set_threshold(50_000)

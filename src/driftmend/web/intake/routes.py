@@ -9,6 +9,7 @@ from driftmend.access.actors import Actor
 from driftmend.errors import DriftmendError
 from driftmend.intake.pages.serving import script, serve_page
 from driftmend.web.api.routing import caller
+from driftmend.web.console import cookies
 from driftmend.web.intake import answers
 
 router = APIRouter()
@@ -52,7 +53,8 @@ async def open_page(request: Request) -> Response:
 
 
 def _signed_in(request: Request) -> Actor | None:
-    return caller(request) if request.headers.get("authorization", "").lower().startswith("bearer ") else None
+    has_token = request.headers.get("authorization", "").lower().startswith("bearer ")
+    return caller(request) if has_token else cookies.user_of(request)
 
 
 async def page_script(_: Request) -> Response:

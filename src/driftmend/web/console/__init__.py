@@ -1,0 +1,1 @@
+"""The web console: server-rendered screens over the operations that the CLI and the API call."""

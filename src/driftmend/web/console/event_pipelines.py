@@ -1,0 +1,57 @@
+"""Creating and changing an event pipeline, and its queue of conversations."""
+
+from starlette.responses import Response
+
+from driftmend.access.actors import Role
+from driftmend.intake import publishing, writer_views
+from driftmend.intake.events.mapping import EventMapping, read_mapping
+from driftmend.web.console.forms import about
+from driftmend.web.console.routing import Screens
+from driftmend.web.console.visits import Visit
+from driftmend.web.console.writers import require_unchanged, show_saved, show_tab
+
+screens = Screens()
+
+
+@screens.post("/new/event-pipeline", Role.EDITOR)
+def create_event_pipeline(visit: Visit) -> Response:
+    name, repair = visit.form.text("name"), "repair" in visit.form
+    return show_saved(
+        visit, "event-pipeline", visit.do(publishing.create_pipeline, name, _mapping(visit), repair=repair)
+    )
+
+
+@screens.post("/event-pipelines/{name}/revisions", Role.EDITOR)
+def revise_mapping(visit: Visit, name: str) -> Response:
+    require_unchanged(visit, "event-pipeline", name)
+    return show_saved(visit, "event-pipeline", visit.do(publishing.update_pipeline, name, _mapping(visit)))
+
+
+@screens.get("/event-pipelines/{name}/conversations")
+def conversations(visit: Visit, name: str) -> Response:
+    queued = visit.do(writer_views.list_conversations, name, visit.paging())
+    return show_tab(visit, "event-pipeline", name, "conversations", conversations=queued)
+
+
+@screens.post("/event-pipelines/{name}/settings", Role.EDITOR)
+def set_event_pipeline(visit: Visit, name: str) -> Response:
+    form = visit.form
+    visit.do(
+        publishing.update_pipeline, name, None, repair="repair" in form, owner=form.text("owner") or None
+    )
+    return visit.go(visit.url("event-pipelines", name, "settings"), "Settings saved.")
+
+
+@screens.post("/event-pipelines/{name}/secret", Role.EDITOR)
+def set_signing_secret(visit: Visit, name: str) -> Response:
+    saved = visit.do(
+        publishing.set_secret, name, visit.form.text("secret") or None, remove="remove" in visit.form
+    )
+    notice = "Signing secret set." if saved["signed"] else "Signing secret removed."
+    return visit.go(visit.url("event-pipelines", name, "settings"), notice, secret=saved["secret"])
+
+
+def _mapping(visit: Visit) -> EventMapping:
+    with about("source"):
+        given = visit.form.document("source")
+        return read_mapping(given.encode(errors="replace") if isinstance(given, str) else given)

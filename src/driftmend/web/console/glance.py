@@ -1,0 +1,112 @@
+"""Whether the data is right and what waits for a person, in a few queries however much there is."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.access.actors import Actor, Role
+from driftmend.alerts.records import alert_json
+from driftmend.jobs.crew import live_workers
+from driftmend.repairs.records import Repair
+from driftmend.repairs.states import RepairState
+from driftmend.state import State
+from driftmend.state.paging import Page, Paging, fetch_page
+from driftmend.state.tables.alerts import alerts
+from driftmend.state.tables.pipelines import findings, pipelines, targets
+from driftmend.state.tables.repairs import repairs
+from driftmend.web.console.tones import gravity
+
+Object = dict[str, Any]
+
+
+def count_waiting(state: State, actor: Actor) -> dict[str, int]:
+    with state.read() as db:
+        counted = {
+            name: db.execute(sa.select(sa.func.count()).where(which)).scalar_one()
+            for name, which in (("repairs", _needs_a_person(actor)), ("alerts", _is_open(actor)))
+        }
+    return counted | {"workers": len(live_workers(state))}
+
+
+def repairs_to_decide(state: State, actor: Actor, paging: Paging) -> Page[Object]:
+    with state.read() as db:
+        query = sa.select(repairs).where(_needs_a_person(actor))
+        return fetch_page(db, query, repairs.c.id, paging, lambda row: Repair.from_row(row).to_json())
+
+
+def open_alerts(state: State, actor: Actor, paging: Paging, **subject: str) -> Page[Object]:
+    about = [alerts.c.subject[name].as_string() == value for name, value in subject.items()]
+    with state.read() as db:
+        return fetch_page(
+            db, sa.select(alerts).where(_is_open(actor), *about), alerts.c.id, paging, alert_json
+        )
+
+
+def with_pipeline_health(state: State, actor: Actor, listed: list[Object]) -> list[Object]:
+    """Adds `health`, and `phases`: how many tables are in each. `health` is the gravest thing known."""
+    query = (
+        sa.select(pipelines.c.name, findings.c.finding, sa.func.count())
+        .select_from(findings.join(targets).join(pipelines))
+        .where(_in_workspace(actor, pipelines))
+        .group_by(pipelines.c.name, findings.c.finding)
+    )
+    sizes = sa.select(pipelines.c.name, sa.func.json_array_length(pipelines.c.inventory))
+    phases: dict[str, Counter[str]] = defaultdict(Counter)
+    with state.read() as db:
+        for name, finding, count in db.execute(query):
+            phases[name][finding] = count
+        tables = dict(db.execute(sizes.where(_in_workspace(actor, pipelines))).all())
+    alerted = _count_alerts(state, actor, "pipeline")
+    return [_judged(each, phases[each["name"]], tables.get(each["name"], 0), alerted) for each in listed]
+
+
+def with_dataset_health(state: State, actor: Actor, listed: list[Object]) -> list[Object]:
+    alerted = _count_alerts(state, actor, "dataset")
+    return [
+        each
+        | {"alerts": alerted[each["name"]]}
+        | {"health": "held rows" if each["held"] else "warnings" if alerted[each["name"]] else "healthy"}
+        for each in listed
+    ]
+
+
+def with_writer_health(state: State, actor: Actor, listed: list[Object]) -> list[Object]:
+    alerted = _count_alerts(state, actor, "writer")
+    return [each | {"health": "warnings" if alerted[each["name"]] else "healthy"} for each in listed]
+
+
+def _judged(pipeline: Object, phases: Counter[str], tables: int, alerted: Counter[str]) -> Object:
+    if (unseen := tables * len(pipeline["targets"]) - phases.total()) > 0:
+        phases["not compared"] = unseen
+    known = ["compare failed"] if pipeline["lastRun"] and pipeline["lastRun"]["error"] else []
+    known += sorted(phases, reverse=True)
+    known += ["warnings"] if alerted[pipeline["name"]] else []
+    known += ["paused"] if any(target["paused"] for target in pipeline["targets"]) else []
+    by_gravity = dict(sorted(phases.items(), key=lambda each: gravity(each[0])))
+    return pipeline | {"health": min(known, key=gravity, default="no tables"), "phases": by_gravity}
+
+
+def _count_alerts(state: State, actor: Actor, about: str) -> Counter[str]:
+    query = sa.select(alerts.c.subject[about].as_string()).where(_is_open(actor))
+    with state.read() as db:
+        return Counter(db.scalars(query))
+
+
+def _needs_a_person(actor: Actor) -> sa.ColumnElement[bool]:
+    """A contract repair that failed is followed by another attempt, or else by an alert."""
+    asking = [RepairState.AWAITING_APPROVAL, RepairState.NEEDS_ANSWER]
+    return (
+        _in_workspace(actor, repairs)
+        & repairs.c.state.in_([*asking, RepairState.FAILED])
+        & (repairs.c.state.in_(asking) | (repairs.c.kind == "keys"))
+    )
+
+
+def _is_open(actor: Actor) -> sa.ColumnElement[bool]:
+    return _in_workspace(actor, alerts) & alerts.c.open_cause.is_not(None)
+
+
+def _in_workspace(actor: Actor, table: sa.Table) -> sa.ColumnElement[bool]:
+    actor.require(Role.VIEWER)
+    return table.c.workspace_id == actor.workspace_id

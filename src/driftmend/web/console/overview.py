@@ -1,0 +1,48 @@
+"""The overview and the alerts."""
+
+from starlette.responses import Response
+
+from driftmend.alerts.records import list_alerts
+from driftmend.intake.datasets.operations import list_datasets
+from driftmend.pipelines.views import list_pipelines
+from driftmend.state.paging import Paging
+from driftmend.web.console import glance
+from driftmend.web.console.routing import Screens
+from driftmend.web.console.tones import gravity, tone_of
+from driftmend.web.console.visits import Object, Visit
+
+screens = Screens()
+_MOST_WAITING = 6
+
+
+@screens.get("/")
+def overview(visit: Visit) -> Response:
+    pipelines = _gravest_first(visit.do(glance.with_pipeline_health, visit.every(list_pipelines)))
+    datasets = _gravest_first(visit.do(glance.with_dataset_health, visit.every(list_datasets)))
+    repairs = visit.do(glance.repairs_to_decide, Paging(_MOST_WAITING))
+    alerts = visit.do(glance.open_alerts, Paging(_MOST_WAITING))
+    listed = {repair["id"] for repair in repairs.items}
+    # A manual compare opens no alert, but what it found still needs a person.
+    explained = {each.get("pipeline") for each in [*repairs.items, *alerts.items]}
+    unwell = [p for p in pipelines if tone_of(p["health"]) in ("bad", "warn") and p["name"] not in explained]
+    return visit.show(
+        "overview",
+        pipelines=pipelines,
+        datasets=datasets,
+        repairs=repairs,
+        alerts=[alert for alert in alerts.items if alert.get("repair") not in listed],
+        more_alerts=bool(alerts.next_cursor),
+        unwell=unwell[:_MOST_WAITING],
+    )
+
+
+@screens.get("/alerts")
+def alerts(visit: Visit) -> Response:
+    is_open = visit.query.text("show") != "closed"
+    return visit.show(
+        "alerts", alerts=visit.do(list_alerts, visit.paging(), is_open=is_open), is_open=is_open
+    )
+
+
+def _gravest_first(listed: list[Object]) -> list[Object]:
+    return sorted(listed, key=lambda each: gravity(each["health"]))

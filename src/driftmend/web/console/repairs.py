@@ -1,0 +1,83 @@
+"""Repairs of both kinds, and the faults that wait for one."""
+
+from functools import partial
+
+from starlette.responses import Response
+
+from driftmend.access.actors import Role
+from driftmend.errors import InvalidInput
+from driftmend.repairs import operations
+from driftmend.repairs.contract import operations as contract
+from driftmend.repairs.keys.diff import changed_rows
+from driftmend.state.paging import walk
+from driftmend.web.console import glance
+from driftmend.web.console.diffs import read_unified
+from driftmend.web.console.routing import Screens
+from driftmend.web.console.visits import Visit
+
+screens = Screens()
+_ROWS_SHOWN = 100
+
+
+@screens.get("/repairs")
+def repairs(visit: Visit) -> Response:
+    show = visit.query.text("show")
+    if show == "waiting":
+        listed = visit.do(glance.repairs_to_decide, visit.paging())
+    elif show == "queue":
+        listed = visit.do(contract.list_queue, visit.paging())
+    else:
+        listed = visit.do(operations.list_repairs, visit.paging(), kind=show or None)
+    return visit.show("repairs/list", listed=listed, show=show)
+
+
+@screens.get("/repairs/{repair_id}")
+def repair(visit: Visit, repair_id: str) -> Response:
+    found = visit.do(operations.show_repair, repair_id)
+    if found["kind"] == "keys":
+        rows = changed_rows(visit.state, visit.do(operations.get_repair, repair_id), _ROWS_SHOWN)
+        return visit.show("repairs/repair", repair=found, rows=rows)
+    queue = list(walk(partial(contract.list_queue, visit.state, visit.actor, writer=found["writer"])))
+    return visit.show("repairs/repair", repair=found, queue=queue, diff=read_unified(found["diff"] or ""))
+
+
+@screens.post("/repairs/{repair_id}/approve", Role.EDITOR)
+def approve(visit: Visit, repair_id: str) -> Response:
+    if not (seen := visit.form.text("planHash")):
+        raise InvalidInput("An approval must name the plan that was shown.", "Reload the page.")
+    visit.do(operations.approve, repair_id, plan_hash=seen)
+    return visit.go(visit.url("repairs", repair_id))
+
+
+@screens.post("/repairs/{repair_id}/answer", Role.EDITOR)
+def answer(visit: Visit, repair_id: str) -> Response:
+    if "choice" not in visit.form:
+        raise InvalidInput("Choose an answer.", field="choice")
+    visit.do(contract.answer, repair_id, visit.form.exact("choice"))
+    return visit.go(visit.url("repairs", repair_id))
+
+
+@screens.post("/repairs/{repair_id}/reject", Role.EDITOR)
+def reject(visit: Visit, repair_id: str) -> Response:
+    return visit.go(visit.url("repairs", visit.do(operations.reject, repair_id).id))
+
+
+@screens.post("/repairs/{repair_id}/retry", Role.EDITOR)
+def retry(visit: Visit, repair_id: str) -> Response:
+    return visit.go(visit.url("repairs", visit.do(operations.retry, repair_id).id))
+
+
+@screens.post("/repairs/{repair_id}/dismiss", Role.EDITOR)
+def dismiss(visit: Visit, repair_id: str) -> Response:
+    return visit.go(visit.url("repairs", visit.do(operations.dismiss, repair_id).id))
+
+
+@screens.post("/repairs/{repair_id}/undo", Role.EDITOR)
+def undo(visit: Visit, repair_id: str) -> Response:
+    return visit.go(visit.url("repairs", visit.do(operations.undo, repair_id).id))
+
+
+@screens.post("/causes/{cause_id}/dismiss", Role.EDITOR)
+def dismiss_warning(visit: Visit, cause_id: str) -> Response:
+    visit.do(contract.dismiss_warning, cause_id)
+    return visit.go(visit.url("repairs", show="queue"), "Closed the warning.")

@@ -1,0 +1,71 @@
+"""A run: its verdicts, its repair cycle, and the rows that differ."""
+
+from pydantic import TypeAdapter, ValidationError
+from starlette.responses import Response
+
+from driftmend.access.actors import Role
+from driftmend.comparison.report import Shown
+from driftmend.errors import InvalidInput
+from driftmend.intake.exporting import Format
+from driftmend.pipelines import by_hand, differences, exporting, runs
+from driftmend.web.api.datasets import download
+from driftmend.web.console.pipelines import show_queued
+from driftmend.web.console.routing import Screens
+from driftmend.web.console.tones import gravity
+from driftmend.web.console.visits import Object, Visit
+from driftmend.web.responses import Json
+
+screens = Screens()
+_KEY = TypeAdapter(Shown)
+
+
+@screens.get("/pipelines/{name}/runs/{run_id}")
+def run(visit: Visit, name: str, run_id: str) -> Response:
+    found = visit.do(runs.show_run, name, run_id)
+    tables = [
+        table | {"target": each["target"], "differing": table["missing"] + table["extra"] + table["changed"]}
+        for each in found["targets"]
+        for table in (each["report"]["tables"] if each["report"] else [])
+    ]
+    tables.sort(key=lambda table: gravity(table["verdict"]))
+    rows = None
+    if shown := _chosen_table(visit, tables):
+        rows = visit.do(
+            differences.list_differences,
+            name,
+            run_id,
+            visit.paging(),
+            target=shown["target"],
+            table=shown["table"],
+        )
+    return visit.show("pipelines/run", name=name, run=found, tables=tables, shown=shown, rows=rows)
+
+
+@screens.post("/pipelines/{name}/repair-rows", Role.EDITOR)
+def repair_rows(visit: Visit, name: str) -> Response:
+    form = visit.form
+    try:
+        keys = [_KEY.validate_json(each) for each in form.each("keys")]
+    except ValidationError:
+        raise InvalidInput("One of the keys cannot be read.", "Repair the whole table instead.") from None
+    queued = visit.do(by_hand.request_repair, name, form.exact("table"), form.text("target"), keys=keys)
+    return show_queued(visit, queued)
+
+
+@screens.get("/pipelines/{name}/runs/{run_id}/export")
+def export_rows(visit: Visit, name: str, run_id: str) -> Response:
+    layout = visit.query.choice("format", Format)
+    return download(visit.do(exporting.export_differences, name, run_id, layout), f"{name}-{run_id}", layout)
+
+
+@screens.get("/pipelines/{name}/runs/{run_id}/report")
+def export_report(visit: Visit, name: str, run_id: str) -> Response:
+    found = visit.do(runs.show_run, name, run_id)
+    return Json(found, 200, {"Content-Disposition": f'attachment; filename="{name}-{run_id}.json"'})
+
+
+def _chosen_table(visit: Visit, tables: list[Object]) -> Object | None:
+    drifted = [table for table in tables if table["differing"]]
+    wanted = (visit.query.exact("target"), visit.query.exact("table"))
+    chosen = [table for table in drifted if (table["target"], table["table"]) == wanted]
+    return next(iter(chosen or drifted), None)

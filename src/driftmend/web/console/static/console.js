@@ -1,0 +1,116 @@
+// What htmx does not do by itself: refreshing, confirming, and putting a refusal beside its field.
+(() => {
+  const byId = (id) => document.getElementById(id);
+  const on = (name, listener) => document.addEventListener(name, listener);
+  const isRefresh = (ctx) => ctx.sourceElement.id === "app";
+
+  function refreshLater() {
+    const seconds = Number(byId("app")?.dataset.refresh);
+    if (!seconds) return;
+    setTimeout(() => {
+      if (document.hidden || byId("confirm").open) refreshLater();
+      else htmx.trigger(byId("app"), "refresh", {}, false);
+    }, seconds * 1000);
+  }
+
+  function clearRefusals() {
+    for (const refusal of document.querySelectorAll(".refusal")) refusal.remove();
+    for (const control of document.querySelectorAll("[aria-invalid]")) {
+      control.removeAttribute("aria-invalid");
+      control.removeAttribute("aria-errormessage");
+    }
+  }
+
+  function place(refusal, form) {
+    const fields = [...form.querySelectorAll("[data-field]")];
+    const field = fields.find((each) => each.dataset.field === refusal.dataset.about);
+    const spot = field ?? form.querySelector(".outcome");
+    if (!spot) return;
+    form.setAttribute("hx-morph-skip", "");
+    spot.append(refusal);
+    spot.closest("details")?.setAttribute("open", "");
+    const control = field?.querySelector("input, select, textarea");
+    refusal.id = "refusal";
+    control?.setAttribute("aria-invalid", "true");
+    control?.setAttribute("aria-errormessage", refusal.id);
+    control?.focus();
+    refusal.scrollIntoView({ block: "nearest" });
+  }
+
+  function showMessage(text) {
+    const message = Object.assign(document.createElement("p"), { className: "refusal", textContent: text });
+    byId("messages").replaceChildren(message);
+  }
+
+  on("DOMContentLoaded", () => {
+    refreshLater();
+    document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+    setTimeout(() => document.querySelector(".notice")?.remove(), 8000);
+  });
+
+  on("htmx:before:request", ({ detail: { ctx } }) => {
+    if (!isRefresh(ctx)) clearRefusals();
+  });
+
+  // Only the console's own answers are shown. A proxy's error page is not one.
+  on("htmx:after:request", (event) => {
+    const { ctx } = event.detail;
+    const failed = isRefresh(ctx) ? ctx.response.status >= 500 : ctx.response.status >= 400 && !ctx.hx.retarget;
+    if (isRefresh(ctx)) byId("offline").hidden = !failed;
+    else if (failed) showMessage(`The request failed with status ${ctx.response.status}.`);
+    if (failed) event.preventDefault();
+  });
+
+  on("htmx:error", ({ detail: { ctx } }) => {
+    if (ctx && isRefresh(ctx)) byId("offline").hidden = false;
+    else showMessage("The server did not answer. Reload to see whether anything was changed.");
+  });
+
+  on("htmx:finally:request", ({ detail: { ctx } }) => {
+    if (isRefresh(ctx)) return refreshLater();
+    const refusal = byId("messages").querySelector(".refusal");
+    const form = ctx.request.form;
+    if (refusal && form) place(refusal, form);
+  });
+
+  on("htmx:confirm", (event) => {
+    event.preventDefault();
+    const { ctx, issueRequest, dropRequest } = event.detail;
+    const dialog = byId("confirm");
+    const pressed = ctx.request.submitter ?? ctx.sourceElement.querySelector("button") ?? ctx.sourceElement;
+    const yes = dialog.querySelector("[value=yes]");
+    byId("question").textContent = ctx.confirm;
+    yes.textContent = pressed.textContent;
+    yes.className = pressed.matches(".danger") ? "danger" : "primary";
+    dialog.returnValue = "";
+    dialog.onclose = () => (dialog.returnValue === "yes" ? issueRequest() : dropRequest());
+    dialog.showModal();
+  });
+
+  on("input", ({ target }) => {
+    const { form } = target;
+    if (!form) return;
+    // A refresh must not take away what is being typed.
+    form.setAttribute("hx-morph-skip", "");
+    if (target.closest(".ticks")) form.elements.tables.value = "chosen";
+    const button = form.querySelector("[data-needs]");
+    if (!button) return;
+    const boxes = [...form.querySelectorAll(`[name=${button.dataset.needs}]`)];
+    if (target.matches("[data-all]")) for (const box of boxes) box.checked = target.checked;
+    button.disabled = !boxes.some((box) => box.checked);
+  });
+
+  on("click", ({ target }) => {
+    if (target.closest("#messages")) byId("messages").replaceChildren();
+    if (target.matches("[data-add]")) {
+      const template = target.closest("fieldset").querySelector("template");
+      template.before(template.content.cloneNode(true));
+      template.previousElementSibling.querySelector("input").focus();
+    }
+    if (target.matches("[data-copy]")) {
+      // The clipboard API is withheld from plain HTTP, which is common inside a network.
+      getSelection().selectAllChildren(target.previousElementSibling);
+      if (document.execCommand("copy")) target.textContent = "Copied";
+    }
+  });
+})();

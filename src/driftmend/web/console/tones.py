@@ -1,0 +1,31 @@
+"""The colour of each state, phase and verdict. A word that is not listed is never shown as good."""
+
+_WORDS = {
+    "bad": (
+        "drift, drifted, failed, error, blocked, repair failed, needs a resync, compare failed, apply debt,"
+        " stopped"
+    ),
+    "warn": (
+        "warning, inconclusive, refused, awaiting_approval, needs_answer, on_hold, skipped, repair skipped,"
+        " partly repaired, left unrepaired, waiting, held rows, warnings, faults"
+    ),
+    "busy": (
+        "queued, running, comparing, repairing, resyncing, repair pending, awaiting_evidence, copying,"
+        " waiting for first copy, repairing retained apply debt"
+    ),
+    "idle": "",
+    "good": (
+        "match, in sync, repaired, completed, verified, already_fixed, healthy, connected, resolved,"
+        " streaming, clean"
+    ),
+}
+_TONES = {word: tone for tone, words in _WORDS.items() for word in words.split(", ")}
+
+
+def tone_of(word: str) -> str:
+    return _TONES.get(word, "idle")
+
+
+def gravity(word: str) -> int:
+    """For sorting: the gravest comes first."""
+    return list(_WORDS).index(tone_of(word))

@@ -1,0 +1,116 @@
+"""One request to the console, as a screen sees it: who asks, what they sent, and the ways to answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import quote, urlencode
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from driftmend.access.actors import Actor, Role
+from driftmend.state import State
+from driftmend.state.paging import Page, Paging, walk
+from driftmend.web.console import cookies, glance
+from driftmend.web.console.forms import Fields
+from driftmend.web.console.rendering import render
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Object = dict[str, Any]
+
+
+@dataclass
+class Guest:
+    """Somebody who need not be signed in."""
+
+    request: Request
+    form: Fields
+
+    @property
+    def state(self) -> State:
+        state: State = self.request.app.state.database
+        return state
+
+    @property
+    def query(self) -> Fields:
+        return Fields(self.request.query_params)
+
+    @property
+    def by_script(self) -> bool:
+        return "hx-request" in self.request.headers
+
+    @property
+    def path(self) -> str:
+        """Without the public URL's path, which a proxy may or may not have stripped."""
+        path: str = self.request.scope["path"]
+        root = self.request.app.root_path
+        return quote(path.removeprefix(root) if f"{path}/".startswith(f"{root}/") else path) or "/"
+
+    @property
+    def site(self) -> str:
+        """The console's address, for links that are used outside it."""
+        return str(self.request.app.state.public_url or self.request.base_url).rstrip("/")
+
+    def url(self, *parts: object, **query: object) -> str:
+        return self._address("/" + "/".join(quote(str(part), safe="@") for part in parts), query)
+
+    def here(self, **changes: object) -> str:
+        return self._address(self.path, {**self.request.query_params, **changes})
+
+    def show(self, template: str, status: int = 200, /, **context: Any) -> Response:
+        notice = None if self.by_script else cookies.notice_of(self.request)
+        response = render(template, self._context() | {"notice": notice} | context, status)
+        if notice:
+            cookies.clear_notice(self.request, response)
+        return response
+
+    def go(self, address: str, notice: str | None = None, *, secret: str | None = None) -> Response:
+        """The next screen shows `notice`, and `secret` to copy."""
+        if self.by_script:
+            response = Response(headers={"HX-Redirect": address})
+        else:
+            response = RedirectResponse(address, 303)
+        if notice:
+            cookies.leave_notice(self.request, response, {"text": notice, "secret": secret})
+        return response
+
+    def _address(self, path: str, query: dict[str, object]) -> str:
+        given = urlencode({name: value for name, value in query.items() if value})
+        return f"{self.request.app.root_path}{path}{'?' * bool(given)}{given}"
+
+    def _context(self) -> Object:
+        return {
+            "url": self.url,
+            "here": self.here,
+            "path": self.path,
+            "site": self.site,
+            "query": self.query,
+            "form_token": cookies.form_token(cookies.secret_of(self.request)),
+            "me": None,
+        }
+
+
+@dataclass
+class Visit(Guest):
+    actor: Actor
+
+    def do(
+        self, operation: Callable[Concatenate[State, Actor, P], T], /, *args: P.args, **options: P.kwargs
+    ) -> T:
+        return operation(self.state, self.actor, *args, **options)
+
+    def paging(self, limit: int = 50) -> Paging:
+        return Paging(limit, self.query.text("cursor") or None)
+
+    def every(self, operation: Callable[[State, Actor, Paging], Page[Object]]) -> list[Object]:
+        return list(walk(partial(operation, self.state, self.actor)))
+
+    def _context(self) -> Object:
+        return super()._context() | {
+            "me": self.actor,
+            "editor": self.actor.may(Role.EDITOR),
+            "admin": self.actor.may(Role.ADMIN),
+            "waiting": lambda: self.do(glance.count_waiting),
+        }

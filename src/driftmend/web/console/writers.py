@@ -1,0 +1,110 @@
+"""The screens that pages and event pipelines share."""
+
+import json
+
+from starlette.responses import Response
+
+from driftmend.access import users
+from driftmend.access.actors import Role
+from driftmend.intake import publishing, writer_views
+from driftmend.intake.datasets.operations import list_datasets
+from driftmend.intake.exporting import Format, export_submissions
+from driftmend.intake.pages.markup import read_page
+from driftmend.intake.writers import Family
+from driftmend.repairs.contract.operations import list_queue
+from driftmend.repairs.operations import list_repairs
+from driftmend.state.paging import Page, Paging
+from driftmend.web.api.datasets import download
+from driftmend.web.console import glance
+from driftmend.web.console.diffs import line_diff
+from driftmend.web.console.routing import Screens
+from driftmend.web.console.visits import Object, Visit
+
+screens = Screens()
+
+
+def show_tab(visit: Visit, family: Family, name: str, tab: str, **context: object) -> Response:
+    [writer] = visit.do(glance.with_writer_health, [visit.do(writer_views.show_writer, family, name)])
+    return visit.show(f"writers/{tab}", family=family, writer=writer, **context)
+
+
+def source_text(visit: Visit, family: Family, name: str, revision: int | None = None) -> str:
+    source = visit.do(writer_views.show_source, family, name, revision)
+    text = (
+        read_page(source).text if family == "page" else source.decode(json.detect_encoding(source), "replace")
+    )
+    return text.removeprefix("\ufeff")
+
+
+def require_unchanged(visit: Visit, family: Family, name: str) -> None:
+    visit.form.require_based_on(
+        visit.do(writer_views.list_revisions, family, name, Paging(1)).items[0]["revision"]
+    )
+
+
+def show_saved(visit: Visit, family: Family, saved: Object) -> Response:
+    faults = " It has faults, listed below." if saved["faults"] else ""
+    notice = f"{saved['name']} is at revision {saved['revision']}.{faults}"
+    return visit.go(visit.url(f"{family}s", saved["name"]), notice)
+
+
+def _add_screens(family: Family) -> None:
+    root = f"/{family}s"
+
+    @screens.get(root)
+    def writers(visit: Visit) -> Response:
+        page = visit.do(writer_views.list_writers, family, visit.paging())
+        judged = Page(visit.do(glance.with_writer_health, page.items), page.next_cursor)
+        return visit.show("writers/list", family=family, writers=judged)
+
+    @screens.get(f"/new/{family}", Role.EDITOR)
+    def new_writer(visit: Visit) -> Response:
+        return visit.show("writers/new", family=family, datasets=visit.every(list_datasets))
+
+    @screens.get(root + "/{name}")
+    def writer(visit: Visit, name: str) -> Response:
+        repairs = visit.do(list_repairs, Paging(10), writer=name)
+        queue = visit.do(list_queue, visit.paging(20), writer=name)
+        return show_tab(visit, family, name, "summary", repairs=repairs, queue=queue)
+
+    @screens.get(root + "/{name}/executions")
+    def executions(visit: Visit, name: str) -> Response:
+        found = visit.do(writer_views.list_executions, family, name, visit.paging())
+        return show_tab(visit, family, name, "executions", executions=found)
+
+    @screens.get(root + "/{name}/export")
+    def export_writer(visit: Visit, name: str) -> Response:
+        layout = visit.query.choice("format", Format)
+        return download(visit.do(export_submissions, family, name, layout), name, layout)
+
+    @screens.get(root + "/{name}/revisions")
+    def revisions(visit: Visit, name: str) -> Response:
+        diff = None
+        if shown := visit.query.number("version"):
+            before = source_text(visit, family, name, shown - 1) if shown > 1 else ""
+            diff = line_diff(before, source_text(visit, family, name, shown))
+        return show_tab(
+            visit,
+            family,
+            name,
+            "revisions",
+            # Read before the text, so that a revision which arrives in between makes the form stale.
+            based_on=visit.do(writer_views.list_revisions, family, name, Paging(1)).items[0]["revision"],
+            text=source_text(visit, family, name),
+            revisions=visit.do(writer_views.list_revisions, family, name, visit.paging(20)),
+            shown=shown,
+            diff=diff,
+        )
+
+    @screens.get(root + "/{name}/settings")
+    def writer_settings(visit: Visit, name: str) -> Response:
+        return show_tab(visit, family, name, "settings", users=visit.every(users.list_users))
+
+    @screens.post(root + "/{name}/delete", Role.EDITOR)
+    def delete_writer(visit: Visit, name: str) -> Response:
+        visit.do(publishing.delete_writer, family, name)
+        return visit.go(visit.url(f"{family}s"), f"Deleted {name}.")
+
+
+_add_screens("page")
+_add_screens("event-pipeline")
