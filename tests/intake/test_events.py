@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from driftmend.errors import Conflict, InvalidInput
-from driftmend.intake import reception, writer_views
+from driftmend.errors import Conflict, InvalidInput, NotFound
+from driftmend.intake import publishing, reception, writer_views
 from driftmend.intake.bodies import TooLarge
 from driftmend.intake.events.contacts import first_email, first_phone
 from driftmend.intake.events.mapping import read_mapping
@@ -237,3 +237,16 @@ def test_a_queued_conversation_that_a_new_mapping_makes_too_large_is_held(site):
     site.pipeline("chat", flood, kind="conversations", update=True)
     site.capture()
     assert (queued(site), len(site.held("d")), site.rows("d")) == (0, 1, [])
+
+
+def test_a_running_server_sees_each_change_at_once(any_site):
+    any_site.dataset("d", a="string")
+    any_site.pipeline("in", {"dataset": "d"})
+    assert any_site.send("in", {"a": "x"})["written"] == 1
+    any_site.update("d", "b", a="string", b="string")
+    assert any_site.send("in", {"a": "x"})["held"] == 1
+    any_site.pipeline("in", {"dataset": "d", "fields": {"b": "a"}}, update=True)
+    assert any_site.send("in", {"a": "x"})["written"] == 1
+    any_site.do(publishing.delete_writer, "event-pipeline", "in")
+    with pytest.raises(NotFound):
+        any_site.send("in", {"a": "x"})

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -22,24 +22,25 @@ from driftmend.state.tables.access import tokens, users
 _NOTE_USE_EVERY = timedelta(minutes=5)
 _MAX_DAYS = 3650
 _MAX_LABEL = 200
+_HOLDER = (
+    user_query()
+    .add_columns(tokens.c.id.label("token_id"), tokens.c.expires_at, tokens.c.last_used_at)
+    .join(tokens, tokens.c.user_id == users.c.id)
+    .where(
+        tokens.c.hash == sa.bindparam("hash"), tokens.c.revoked_at.is_(None), users.c.disabled_at.is_(None)
+    )
+)
 
 
 class Unauthenticated(DriftmendError):
     """The caller has not shown who they are."""
 
 
-def authenticate(state: State, token: str) -> Actor:
+def authenticate(state: State, token: str, reading: sa.Connection | None = None) -> Actor:
+    """`reading` is a connection from `state.read()` that the caller has open already."""
     now = clock.now()
-    query = (
-        user_query()
-        .add_columns(tokens.c.id.label("token_id"), tokens.c.expires_at, tokens.c.last_used_at)
-        .join(tokens, tokens.c.user_id == users.c.id)
-        .where(
-            tokens.c.hash == hash_secret(token), tokens.c.revoked_at.is_(None), users.c.disabled_at.is_(None)
-        )
-    )
-    with state.read() as db:
-        found = db.execute(query).first()
+    with state.read() if reading is None else nullcontext(reading) as db:
+        found = db.execute(_HOLDER, {"hash": hash_secret(token)}).first()
     if not found or (found.expires_at and found.expires_at <= now):
         raise Unauthenticated(
             "The token is unknown, expired or revoked.", "Make one with `driftmend token create`."

@@ -15,7 +15,7 @@ from driftmend.intake.events.paths import PathFailed
 from driftmend.intake.ledger import Ledger, insert_rows, stored_instant
 from driftmend.intake.recording import Recorder, Run
 from driftmend.intake.submissions import Submission
-from driftmend.intake.writers import Writer, get_writer
+from driftmend.intake.writers import Writer, get_writer, is_current
 from driftmend.state.tables.intake import deliveries, queued_conversations, submissions
 
 _KEYS_A_QUERY = 2000
@@ -45,8 +45,9 @@ def accept(db: sa.Connection, arrivals: Sequence[Arrival]) -> None:
     for arrival in arrivals:
         by_writer.setdefault(arrival.writer.id, []).append(arrival)
     for writer_id, some in by_writer.items():
-        # Read under the lock, so that no row is judged by a contract that has just been replaced.
-        _Batch(ledger, get_writer(db, writer_id)).accept(some)
+        # Checked under the lock, so that no row is judged by a contract that has just been replaced.
+        writer = some[0].writer
+        _Batch(ledger, writer if is_current(db, writer) else get_writer(db, writer_id)).accept(some)
 
 
 def _digest(text: str) -> str:
@@ -132,7 +133,7 @@ class _Batch:
             return earlier
         if writer.is_retired or submission.dataset not in (None, *writer.datasets):
             raise NotFound(f"The {writer} no longer takes this submission.")
-        if (arrival.writer.revision, arrival.writer.contracts) != (writer.revision, writer.contracts):
+        if arrival.writer.edition != writer.edition:
             outcomes = derive(writer.contracts, writer.revision, submission)
         fresh = self.find_redelivered(submission, event_keys, outcomes)
         if submission.redelivered:

@@ -20,7 +20,7 @@ from driftmend.intake.pages.tickets import ticket_holder
 from driftmend.intake.rates import DEFAULT_PER_MINUTE, Rates
 from driftmend.intake.secrecy import Sieve
 from driftmend.intake.submissions import Submission
-from driftmend.intake.writers import Family, Writer, look_up
+from driftmend.intake.writers import Family, KnownWriters, Writer
 from driftmend.state import State
 
 MAX_PAGE_ROWS = 1000
@@ -49,12 +49,12 @@ class Reception:
 
     def __init__(self, state: State, own_origin: str | None = None) -> None:
         self._state, self._own_origin = state, own_origin
-        self._rates = Rates()
+        self._rates, self._known = Rates(), KnownWriters()
 
     def receive(self, posts: Sequence[Post]) -> None:
         admitted = []
         with self._state.read() as db:
-            door = _Door(self._state, db, self._rates, self._own_origin)
+            door = _Door(self._state, db, self._known, self._rates, self._own_origin)
             for post in posts:
                 try:
                     admitted.append((post, door.admit(post)))
@@ -84,15 +84,18 @@ class Reception:
 class _Door:
     """It remembers writers and tokens for one group of posts only, so a revoked token stops at once."""
 
-    def __init__(self, state: State, db: sa.Connection, rates: Rates, own_origin: str | None) -> None:
+    def __init__(
+        self, state: State, db: sa.Connection, known: KnownWriters, rates: Rates, own_origin: str | None
+    ) -> None:
         self._state, self._db, self._rates, self._own_origin = state, db, rates, own_origin
+        self._known = known
         self._writers: dict[tuple[str, str], Writer | None] = {}
         self._actors: dict[str, Actor] = {}
 
     def admit(self, post: Post) -> Arrival:
         address = (post.workspace, post.name)
         if address not in self._writers:
-            self._writers[address] = look_up(self._db, *address)
+            self._writers[address] = self._known.look_up(self._db, *address)
         writer = self._writers[address]
         if writer and (writer.family != post.family or writer.is_retired):
             writer = None
@@ -118,7 +121,7 @@ class _Door:
             scheme, _, token = header.partition(" ")
             if scheme.lower() != "bearer":
                 return None
-            self._actors[header] = authenticate(self._state, token.strip())
+            self._actors[header] = authenticate(self._state, token.strip(), self._db)
         return self._actors[header]
 
     def _authorize_page(self, post: Post, page: Writer | None) -> Writer:

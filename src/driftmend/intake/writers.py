@@ -15,7 +15,7 @@ from driftmend.access.users import find_user
 from driftmend.contracts.model import Contract
 from driftmend.errors import Conflict, Forbidden, InvalidInput, NotFound
 from driftmend.intake import ledger
-from driftmend.intake.datasets.catalog import DATASETS, Dataset, dataset_from, find_dataset
+from driftmend.intake.datasets.catalog import DATASETS, Dataset, dataset_from, find_dataset, new_edition
 from driftmend.intake.events.mapping import EventMapping, read_mapping
 from driftmend.intake.pages.markup import Page, read_page
 from driftmend.intake.revisions import Revision
@@ -45,6 +45,7 @@ _LINKED = (
     .where(writer_links.c.writer_id == sa.bindparam("writer"), writer_links.c.is_current)
     .order_by(writer_links.c.id)
 )
+_EDITION = sa.select(writers.c.edition).where(writers.c.id == sa.bindparam("writer"))
 _NAME_SETS = ("known_names", "secret_names", "button_names")
 _CACHED_REVISIONS = 256
 _revisions: dict[str, Revision] = {}
@@ -68,6 +69,7 @@ class Writer:
     sealed_secret: bytes | None
     revision: Revision
     datasets: dict[str, Dataset]
+    edition: str
 
     @property
     def family(self) -> Family:
@@ -98,6 +100,7 @@ def writer_from(db: sa.Connection, row: Any) -> Writer:
         *(row.is_public, row.repairs_enabled, row.retired_at is not None, row.settings, row.sealed_secret),
         revision=revision,
         datasets=linked,
+        edition=row.edition,
     )
 
 
@@ -105,10 +108,32 @@ def get_writer(db: sa.Connection, writer_id: int) -> Writer:
     return writer_from(db, db.execute(_BY_ID, {"writer": writer_id}).one())
 
 
+def is_current(db: sa.Connection, writer: Writer) -> bool:
+    """Whether it and its datasets are still as they were read. Far quicker than reading them again."""
+    return bool(db.scalar(_EDITION, {"writer": writer.id}) == writer.edition)
+
+
 def look_up(db: sa.Connection, workspace: str, name: str) -> Writer | None:
     """Retired writers too."""
     row = db.execute(_BY_NAME, {"workspace": workspace, "writer": name}).first()
     return writer_from(db, row) if row else None
+
+
+class KnownWriters:
+    """`look_up` for one thread that asks for the same writers again and again."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str], Writer] = {}
+
+    def look_up(self, db: sa.Connection, workspace: str, name: str) -> Writer | None:
+        writer = self._known.pop((workspace, name), None)
+        if not (writer and is_current(db, writer)):
+            writer = look_up(db, workspace, name)
+        if writer:
+            self._known[workspace, name] = writer
+            if len(self._known) > _CACHED_REVISIONS:
+                del self._known[next(iter(self._known))]
+        return writer
 
 
 def find_writer(db: sa.Connection, workspace: str, name: str, family: Family | None = None) -> Writer:
@@ -155,6 +180,7 @@ def add_writer(
         kind=kind,
         owner_id=actor.user_id,
         revision=1,
+        edition=new_edition(),
         is_public=False,
         repairs_enabled=kind == "page",
         settings={},
@@ -223,8 +249,7 @@ def _store_revision(
 
 
 def change_writer(db: sa.Connection, writer_id: int, **columns: Any) -> None:
-    if columns:
-        db.execute(writers.update().where(writers.c.id == writer_id).values(**columns))
+    db.execute(writers.update().where(writers.c.id == writer_id).values(edition=new_edition(), **columns))
 
 
 def require_owner(actor: Actor, writer: Writer) -> None:

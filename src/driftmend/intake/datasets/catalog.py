@@ -1,5 +1,6 @@
 """Finding datasets and their contracts."""
 
+import secrets
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -10,7 +11,7 @@ from driftmend.contracts.jsontext import load_json
 from driftmend.contracts.model import Contract
 from driftmend.errors import NotFound
 from driftmend.intake.datasets.layout import Layout, load_layout
-from driftmend.state.tables.intake import contract_versions, datasets
+from driftmend.state.tables.intake import contract_versions, datasets, writer_links, writers
 
 DATASETS = sa.select(datasets, contract_versions.c.document).join(
     contract_versions,
@@ -55,6 +56,16 @@ def find_dataset(db: sa.Connection, workspace_id: int, name: str) -> Dataset:
     if not row:
         raise NotFound(f"There is no dataset named {name}.", "See `driftmend dataset list`.")
     return dataset_from(db, row)
+
+
+def change_dataset(db: sa.Connection, dataset_id: int, **columns: Any) -> None:
+    db.execute(datasets.update().where(datasets.c.id == dataset_id).values(**columns))
+    linked = sa.select(writer_links.c.writer_id).where(writer_links.c.dataset_id == dataset_id)
+    db.execute(writers.update().where(writers.c.id.in_(linked)).values(edition=new_edition()))
+
+
+def new_edition() -> str:
+    return secrets.token_hex(12)
 
 
 def contract_at(db: sa.Connection, dataset_id: int, version: int) -> Contract:

@@ -11,7 +11,14 @@ from driftmend.contracts.jsontext import same_json
 from driftmend.contracts.model import Contract
 from driftmend.errors import Conflict, InvalidInput
 from driftmend.intake import causes, ledger
-from driftmend.intake.datasets.catalog import DATASETS, Dataset, contract_at, dataset_from, find_dataset
+from driftmend.intake.datasets.catalog import (
+    DATASETS,
+    Dataset,
+    change_dataset,
+    contract_at,
+    dataset_from,
+    find_dataset,
+)
 from driftmend.intake.datasets.versions import add_dataset, new_contract_version
 from driftmend.intake.replay import Replayed, replay
 from driftmend.intake.scrubbing import scrub
@@ -122,9 +129,10 @@ def set_retention(
     if any(not 0 <= (days or 0) <= MAX_KEEP_DAYS for days in changes.values()):
         raise InvalidInput(f"Days to keep must be between 1 and {MAX_KEEP_DAYS}, or 0 for ever.")
     with state.write() as db:
+        ledger.lock(db)
         dataset = find_dataset(db, actor.workspace_id, name)
         if changes:
-            db.execute(datasets.update().where(datasets.c.id == dataset.id).values(**changes))
+            change_dataset(db, dataset.id, **changes)
             audit.record(db, actor, "dataset.retention", name, **changes)
         return _summary(db, find_dataset(db, actor.workspace_id, name))
 

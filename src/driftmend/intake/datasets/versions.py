@@ -14,7 +14,7 @@ from driftmend.contracts.jsontext import dump_json
 from driftmend.contracts.model import Contract
 from driftmend.errors import Conflict
 from driftmend.intake import ledger
-from driftmend.intake.datasets.catalog import Dataset, get_dataset
+from driftmend.intake.datasets.catalog import Dataset, change_dataset, get_dataset
 from driftmend.intake.datasets.layout import (
     SCHEMA,
     Layout,
@@ -74,8 +74,7 @@ def new_contract_version(
         raise Conflict(
             f"With its former fields, {before.name} would pass the limit of {MAX_COLUMNS:,} columns."
         )
-    this = datasets.c.id == dataset_id
-    db.execute(datasets.update().where(this).values(version=before.version + 1, layout=dump_json(slots)))
+    change_dataset(db, dataset_id, version=before.version + 1, layout=dump_json(slots))
     _store_version(db, actor, dataset_id, before.version + 1, contract, note)
     after = get_dataset(db, dataset_id)
     rekeyed = contract.key != before.contract.key or bool(retyped.keys() & set(contract.key))

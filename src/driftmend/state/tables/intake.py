@@ -57,6 +57,8 @@ writers = table(
     required("kind", Text),
     belongs_to("owner_id", "users"),
     required("revision", sa.Integer),
+    # Random, and new at each change to the writer or its datasets, so that intake need not read them again.
+    required("edition", Text),
     required("is_public", sa.Boolean),
     required("repairs_enabled", sa.Boolean),
     required("settings", Json),
