@@ -1,14 +1,22 @@
 """How often one visitor may post to a public page."""
 
+import hashlib
 import ipaddress
 import math
-from collections import OrderedDict
-from datetime import datetime
+from collections import Counter
 
+import sqlalchemy as sa
+
+from driftmend import clock
 from driftmend.errors import DriftmendError
+from driftmend.intake import ledger
+from driftmend.state import State
+from driftmend.state.sql import upsert
+from driftmend.state.tables.rates import visitor_rates
 
 DEFAULT_PER_MINUTE = 600
-_MAX_VISITORS = 100_000
+_MINUTE = 60_000_000
+_RESTED_AT = sa.select(visitor_rates.c.rested_at).where(visitor_rates.c.visitor_hash == sa.bindparam("key"))
 
 
 class TooMany(DriftmendError):
@@ -20,20 +28,45 @@ class TooMany(DriftmendError):
 
 
 class Rates:
-    """A token bucket for each page and visitor, in this process's memory."""
+    """One group of posts' use of the allowances, which are in the state so that every server shares them.
+
+    Servers that admit at the same moment can pass the rate together, but the excess is then owed.
+    """
 
     def __init__(self) -> None:
-        self._buckets: OrderedDict[tuple[int, str], tuple[float, float]] = OrderedDict()
+        self._now = _microseconds()
+        self._owed: dict[int, int] = {}
+        self.spent: Counter[int] = Counter()
 
-    def spend(self, page_id: int, address: str, per_minute: int, moment: datetime) -> None:
-        key, now = (page_id, visitor_at(address)), moment.timestamp()
-        left, then = self._buckets.pop(key, (per_minute, now))
-        left = min(per_minute, left + max(0, now - then) * per_minute / 60)
-        self._buckets[key] = (left - 1 if left >= 1 else left, now)
-        if len(self._buckets) > _MAX_VISITORS:
-            self._buckets.popitem(last=False)
-        if left < 1:
-            raise TooMany(per_minute, math.ceil((1 - left) * 60 / per_minute))
+    def spend(self, db: sa.Connection, page_id: int, address: str, per_minute: int) -> None:
+        digest = hashlib.sha256(f"{page_id} {visitor_at(address)}".encode()).digest()
+        key = int.from_bytes(digest[:8], signed=True)
+        if key not in self._owed:
+            self._owed[key] = max(0, (db.scalar(_RESTED_AT, {"key": key}) or 0) - self._now)
+        cost = _MINUTE // per_minute
+        if (over := self._owed[key] + self.spent[key] + cost - _MINUTE) > 0:
+            raise TooMany(per_minute, math.ceil(over / 1_000_000))
+        self.spent[key] += cost
+
+    def save(self, db: sa.Connection) -> None:
+        if not self.spent:
+            return
+        added, stored = upsert(db, visitor_rates), visitor_rates.c.rested_at
+        later = added.excluded.rested_at + sa.case((stored > self._now, stored - self._now), else_=0)
+        db.execute(
+            added.on_conflict_do_update(index_elements=["visitor_hash"], set_={"rested_at": later}),
+            [{"visitor_hash": key, "rested_at": self._now + cost} for key, cost in self.spent.items()],
+        )
+
+
+def forget_rested(state: State) -> None:
+    with state.write() as db:
+        ledger.lock(db)
+        db.execute(visitor_rates.delete().where(visitor_rates.c.rested_at < _microseconds()))
+
+
+def _microseconds() -> int:
+    return round(clock.now().timestamp() * 1_000_000)
 
 
 def visitor_at(address: str) -> str:
