@@ -17,7 +17,7 @@ def test_held_rows_come_back_once_and_in_their_place(any_site):
     any_site.submit("p", email="b@example.com")
     any_site.submit("p", e_mail="not an address")
     replayed = any_site.alias("leads", "p", "e_mail", "email")["replayed"]
-    assert replayed == {"released": 1, "superseded": 0, "held": 1, "filled": 0}
+    assert replayed == {"released": 1, "superseded": 0, "held": 1, "filled": 0, "unfit": 0}
     assert again(any_site, "p") == Replayed(held=1)
     assert any_site.rows("leads") == [
         {"email": "a@example.com", "age": 3},

@@ -25,6 +25,8 @@ class Setting:
 SETTINGS = {
     "runRetentionDays": Setting(90, 1, 3650),
     "undoRetentionDays": Setting(30, 1, 3650),
+    "monthlyRepairAttempts": Setting(100, 0, 1_000_000),
+    "monthlyModelTokens": Setting(1_000_000, 0, 1_000_000_000),
 }
 
 

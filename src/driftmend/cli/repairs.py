@@ -16,7 +16,7 @@ from driftmend.cli.output import (
     print_table,
     say,
 )
-from driftmend.cli.session import LimitOption, enter, report_list
+from driftmend.cli.session import LimitOption, enter, report, report_list
 from driftmend.repairs import operations, running
 from driftmend.repairs.records import Repair
 from driftmend.repairs.states import RepairState
@@ -31,6 +31,7 @@ Id = Annotated[str, typer.Argument(metavar="ID")]
 def list_repairs(
     in_state: Annotated[RepairState | None, typer.Option("--state", help="Only those in this state.")] = None,
     kind: Annotated[str | None, typer.Option(help="Only this kind: keys or contract.")] = None,
+    writer: Annotated[str | None, typer.Option(help="Only this page's or event pipeline's.")] = None,
     limit: LimitOption = None,
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
@@ -47,7 +48,7 @@ def list_repairs(
         "of": "subject",
         "reason": "reason",
     }
-    fetch = partial(operations.list_repairs, *enter(workspace), kind=kind, in_state=in_state)
+    fetch = partial(operations.list_repairs, *enter(workspace), kind=kind, in_state=in_state, writer=writer)
     report_list(fetch, as_json, columns, "No repairs.", limit)
 
 
@@ -97,6 +98,24 @@ def reject(
 
 
 @app.command()
+def answer(
+    repair_id: Id,
+    choice: Annotated[str, typer.Argument(help="One of the choices that `repairs show` lists.")],
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Answer a contract repair's question, and let it go on.
+
+    Example: driftmend repairs answer 12 contact_email
+    """
+    from driftmend.repairs.contract import operations as contract
+
+    state, actor = enter(workspace)
+    answered = contract.answer(state, actor, repair_id, choice, run_here=True)
+    report_outcome(state, actor, _carry_out(state, answered), as_json)
+
+
+@app.command()
 def retry(repair_id: Id, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
     """Run a failed or skipped repair again.
 
@@ -131,6 +150,50 @@ def undo(
         say("Nothing was changed.", err=True)
         raise typer.Exit(Exit.REFUSED)
     _report(state, actor, operations.undo(state, actor, repair.id), as_json)
+
+
+@app.command()
+def queue(
+    writer: Annotated[str | None, typer.Option(help="Only this page or event pipeline.")] = None,
+    limit: LimitOption = None,
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """List the open contract faults, and what each one waits for.
+
+    Example: driftmend repairs queue --writer signup
+    """
+    from driftmend.repairs.contract import operations as contract
+
+    names = ("id", "writer", "dataset", "kind", "field", "held", "attempts", "status")
+    fetch = partial(contract.list_queue, *enter(workspace), writer=writer)
+    report_list(fetch, as_json, {name: name for name in names}, "No open faults.", limit)
+
+
+@app.command()
+def dismiss_warning(fault_id: Id, workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+    """Close the warning of a fault in `repairs queue`. It opens again if the fault comes again.
+
+    Example: driftmend repairs dismiss-warning 7
+    """
+    from driftmend.repairs.contract import operations as contract
+
+    done = contract.dismiss_warning(*enter(workspace), fault_id)
+    report(done, as_json, f"Closed the warning of fault {done['id']}.")
+
+
+@app.command()
+def spending(workspace: WorkspaceOption = "default", as_json: JsonFlag = False) -> None:
+    """Show what contract repairs have used of this month's limits.
+
+    Example: driftmend repairs spending
+    """
+    from driftmend.repairs.contract import operations as contract
+
+    shown = contract.show_spending(*enter(workspace))
+    attempts, tokens = ("{used:,} of {limit:,}".format(**shown[each]) for each in ("attempts", "modelTokens"))
+    model = f"model {shown['model']}" if shown["model"] else "no model is set"
+    report(shown, as_json, f"Attempts in {shown['month']}: {attempts}", f"Model tokens: {tokens} ({model})")
 
 
 def exit_code(repair: Repair) -> Exit:

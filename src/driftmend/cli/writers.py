@@ -12,6 +12,7 @@ from driftmend.cli.session import LimitOption, enter, report, report_list
 from driftmend.contracts.jsontext import dump_ascii, dump_json
 from driftmend.intake import erasing, publishing, writer_views
 from driftmend.intake.exporting import Format, export_submissions
+from driftmend.intake.replay import Replayed
 from driftmend.intake.writers import Family
 from driftmend.state.paging import walk
 
@@ -35,12 +36,7 @@ def fault_lines(faults: Iterable[dict[str, Any]]) -> list[str]:
 
 
 def replay_lines(replayed: dict[str, int]) -> list[str]:
-    texts = {
-        "released": "Held rows released: {:,}.",
-        "filled": "Rows filled from kept values: {:,}.",
-        "held": "Rows still held: {:,}.",
-    }
-    return [text.format(replayed[name]) for name, text in texts.items() if replayed[name]]
+    return Replayed(**replayed).in_words()
 
 
 def report_published(done: dict[str, Any], as_json: bool) -> None:

@@ -82,10 +82,6 @@ def get_cause(db: sa.Connection, cause_id: int) -> Cause | None:
     return cause_from(row) if row else None
 
 
-def writers_with_queue(db: sa.Connection) -> list[int]:
-    return list(db.scalars(sa.select(causes.c.writer_id).where(causes.c.queued_at.is_not(None)).distinct()))
-
-
 def set_queued(db: sa.Connection, cause_id: int, queued: bool) -> None:
     ledger.lock(db)
     since = sa.func.coalesce(causes.c.queued_at, sa.literal(clock.now(), causes.c.queued_at.type))

@@ -31,9 +31,20 @@ class Replayed:
     held: int = 0
     filled: int = 0
     """Written rows that gained a value."""
+    unfit: int = 0
+    """Written rows with a kept value that its new field cannot take, or that differs from the stored one."""
 
     def __add__(self, other: "Replayed") -> "Replayed":
         return Replayed(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    def in_words(self) -> list[str]:
+        texts = {
+            "Held rows released": self.released,
+            "Rows filled from kept values": self.filled,
+            "Rows with a kept value that does not fit its field and stays in _kept": self.unfit,
+            "Rows still held": self.held,
+        }
+        return [f"{text}: {count:,}." for text, count in texts.items() if count]
 
 
 def replay(
@@ -156,6 +167,7 @@ def _fill_kept(db: sa.Connection, writer: Writer, dataset: Dataset, done: Replay
                 )
                 gains, settled = _gains(dataset, row, verdict, set(declared.values()))
                 left = {name: value for name, value in kept.items() if declared.get(name) not in settled}
+                done.unfit += any(name in declared and value != [] for name, value in left.items())
                 if len(left) < len(kept):
                     changes.append({**gains, "row": row[0], "_kept": dump_json(left) if left else None})
                     done.filled += bool(gains)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
@@ -10,6 +10,7 @@ from driftmend import clock
 from driftmend.alerts.records import close_alert, open_alert
 from driftmend.contracts.judging import Fault
 from driftmend.intake.writers import Writer
+from driftmend.state.tables.alerts import alerts
 
 if TYPE_CHECKING:
     from driftmend.intake.causes import Cause
@@ -38,15 +39,32 @@ _TEXTS = {
 
 
 def open_warning(db: sa.Connection, writer: Writer, cause_id: int, dataset: str, fault: Fault) -> None:
-    title, detail = _TEXTS[fault.kind]
-    open_alert(
-        db,
-        writer.workspace_id,
-        f"cause:{cause_id}",
-        title,
-        detail.format(writer=writer, dataset=dataset, field=fault.field, reason=fault.reason),
-        subject={"kind": fault.kind, "dataset": dataset, "writer": writer.name, "field": fault.field},
+    title, detail, subject = _wording(writer, cause_id, dataset, fault)
+    open_alert(db, writer.workspace_id, f"cause:{cause_id}", title, detail, subject=subject)
+
+
+def annotate_warnings(
+    db: sa.Connection, writer: Writer, notes: Sequence[tuple["Cause", str, dict[str, Any]]]
+) -> None:
+    """Add to each open warning a sentence, and JSON, on where its repair stands. It opens none."""
+    names = [f"cause:{cause.id}" for cause, _, _ in notes]
+    query = sa.select(alerts).where(
+        alerts.c.workspace_id == writer.workspace_id, alerts.c.open_cause.in_(names)
     )
+    shown = {row.open_cause: (row.detail, row.subject) for row in db.execute(query)}
+    for name, (cause, sentence, more) in zip(names, notes, strict=True):
+        fault = Fault(cause.kind, cause.field, cause.reason)
+        title, detail, subject = _wording(writer, cause.id, cause.dataset, fault)
+        detail, subject = f"{detail} {sentence}".rstrip(), subject | more
+        if shown.get(name, (detail, subject)) != (detail, subject):
+            open_alert(db, writer.workspace_id, name, title, detail, subject=subject)
+
+
+def _wording(writer: Writer, cause_id: int, dataset: str, fault: Fault) -> tuple[str, str, dict[str, Any]]:
+    title, detail = _TEXTS[fault.kind]
+    subject = {"kind": fault.kind, "dataset": dataset, "writer": writer.name, "field": fault.field}
+    detail = detail.format(writer=writer, dataset=dataset, field=fault.field, reason=fault.reason)
+    return title, detail, subject | {"cause": str(cause_id)}
 
 
 def close_warning(db: sa.Connection, writer: Writer, cause_id: int, resolution: str) -> None:

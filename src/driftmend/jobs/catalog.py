@@ -7,9 +7,13 @@ from driftmend.jobs.housekeeping import tidy
 from driftmend.jobs.shapes import Duty, Job
 from driftmend.pipelines import by_hand, cycle, runs, scheduler, sharing
 from driftmend.repairs import operations, running
+from driftmend.repairs.contract.noise import ask_about_noise
+from driftmend.repairs.contract.review import review
 
 DUTIES = [
     Duty("expire approvals", operations.expire_approvals, every_seconds=30),
+    Duty("review contract faults", review),
+    Duty("ask about undeclared names", ask_about_noise, every_seconds=5),
     Duty("expire submissions", retention.expire, every_seconds=300),
     Duty("start scheduled compares", scheduler.start_due),
     Duty("prune runs", runs.prune, every_seconds=3600),

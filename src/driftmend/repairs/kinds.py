@@ -10,12 +10,14 @@ from driftmend.access.actors import Actor
 from driftmend.repairs.records import Repair
 from driftmend.state import State
 
-Action = Literal["approve", "reject", "retry", "dismiss", "undo"]
+Action = Literal["approve", "reject", "answer", "retry", "dismiss", "undo"]
 
 
 class RepairKind(ABC):
     resumes: bool = True
     """Whether a repair found running with no live process is simply carried out again."""
+    plans_itself: bool = False
+    """Whether a run makes its own plan, so that a repair without one can still be retried."""
 
     @abstractmethod
     def carry_out(self, state: State, repair: Repair) -> None:
@@ -33,9 +35,21 @@ class RepairKind(ABC):
         """Called in the transaction of a person's action, before the move. Raise to refuse it."""
         return
 
-    def started(self, state: State, db: sa.Connection, repair: Repair) -> None:
-        """Called in the transaction that sets the repair running."""
+    def expire_if_stale(self, state: State, repair: Repair) -> None:
+        """Called before an approval, for a plan that an edit may have overtaken."""
         return
+
+    def offers(self, db: sa.Connection, repair: Repair, action: Action) -> bool:
+        """Whether an action that the repair's state allows makes sense for it."""
+        return True
+
+    def show(self, state: State, repair: Repair) -> dict[str, Any]:
+        """What the kind adds to the JSON of a repair that is shown by itself."""
+        return {}
+
+    def begin(self, state: State, db: sa.Connection, repair: Repair) -> bool:
+        """Called in the transaction that sets the repair running. False if it moved the repair elsewhere."""
+        return True
 
 
 def kind_of(repair: Repair) -> RepairKind:

@@ -19,6 +19,21 @@ from driftmend.state.paging import Page, Paging, as_id, fetch_page
 from driftmend.state.tables.repairs import repairs
 
 
+def _leading_to(end: RepairState) -> list[RepairState]:
+    return [start for start, ends in NEXT.items() if end in ends]
+
+
+# What each action makes of a repair, in a word, and the states that allow it.
+_FROM: dict[Action, tuple[str, list[RepairState]]] = {
+    "approve": ("approved", [RepairState.AWAITING_APPROVAL]),
+    "reject": ("rejected", [RepairState.AWAITING_APPROVAL]),
+    "answer": ("answered", [RepairState.NEEDS_ANSWER]),
+    "retry": ("retried", [RepairState.FAILED, RepairState.SKIPPED]),
+    "dismiss": ("dismissed", _leading_to(RepairState.DISMISSED)),
+    "undo": ("undone", _leading_to(RepairState.UNDONE)),
+}
+
+
 def list_repairs(
     state: State,
     actor: Actor,
@@ -27,10 +42,13 @@ def list_repairs(
     kind: str | None = None,
     in_state: RepairState | None = None,
     pipeline_id: int | None = None,
+    writer: str | None = None,
 ) -> Page[dict[str, Any]]:
     actor.require(Role.VIEWER)
     wanted = {"workspace_id": actor.workspace_id, "kind": kind, "state": in_state, "pipeline_id": pipeline_id}
     query = sa.select(repairs).filter_by(**{name: value for name, value in wanted.items() if value})
+    if writer:
+        query = query.where(repairs.c.details["writer"].as_string() == writer)
     with state.read() as db:
         return fetch_page(db, query, repairs.c.id, paging, lambda row: Repair.from_row(row).to_json())
 
@@ -44,9 +62,14 @@ def get_repair(state: State, actor: Actor, repair_id: str | int) -> Repair:
 def show_repair(state: State, actor: Actor, repair_id: str | int) -> dict[str, Any]:
     """The record with its timeline, and its plan in words."""
     repair = get_repair(state, actor, repair_id)
+    kind = kind_of(repair)
     with state.read() as db:
         timeline = records.timeline(db, repair)
-    return repair.to_json() | {"timeline": timeline, "description": kind_of(repair).describe(state, repair)}
+        actions = [
+            each for each in _FROM if not _objection(db, repair, each) and kind.offers(db, repair, each)
+        ]
+    more = {"timeline": timeline, "actions": actions, "description": kind.describe(state, repair)}
+    return repair.to_json() | kind.show(state, repair) | more
 
 
 def approve(
@@ -55,8 +78,10 @@ def approve(
     """Queue a waiting repair, and the rest of its cycle. `plan_hash` names the plan that the person saw."""
     actor.require(Role.EDITOR)
     expire_approvals(state)
+    found = get_repair(state, actor, repair_id)
+    kind_of(found).expire_if_stale(state, found)
     with state.write() as db:
-        repair = _expect(find(db, actor, repair_id), "approved", RepairState.AWAITING_APPROVAL)
+        repair = find_for(db, actor, repair_id, "approve")
         if plan_hash and plan_hash != repair.plan_hash:
             raise Conflict(
                 f"The plan of repair {repair.id} is not the one that you saw.", "Look at it again."
@@ -70,7 +95,7 @@ def approve(
 def reject(state: State, actor: Actor, repair_id: str | int, reason: str | None = None) -> Repair:
     actor.require(Role.EDITOR)
     with state.write() as db:
-        repair = _expect(find(db, actor, repair_id), "rejected", RepairState.AWAITING_APPROVAL)
+        repair = find_for(db, actor, repair_id, "reject")
         for each in _decided_together(db, repair):
             _act(state, db, actor, each, "reject", RepairState.REJECTED, reason or f"Rejected by {actor}.")
         return records.get(db, repair.id)
@@ -79,9 +104,7 @@ def reject(state: State, actor: Actor, repair_id: str | int, reason: str | None 
 def retry(state: State, actor: Actor, repair_id: str | int, *, run_here: bool = False) -> Repair:
     actor.require(Role.EDITOR)
     with state.write() as db:
-        repair = _expect(find(db, actor, repair_id), "retried", RepairState.FAILED, RepairState.SKIPPED)
-        if repair.state == RepairState.SKIPPED and not repair.plan_hash:
-            raise Conflict(f"Repair {repair.id} was skipped before it had a plan to retry.", repair.reason)
+        repair = find_for(db, actor, repair_id, "retry")
         not_before = _head_start(repair, run_here)
         return _act(state, db, actor, repair, "retry", RepairState.QUEUED, None, not_before=not_before)
 
@@ -90,11 +113,7 @@ def dismiss(state: State, actor: Actor, repair_id: str | int) -> Repair:
     """Give up on a repair, so that it holds nothing back any more. What it wrote stays."""
     actor.require(Role.EDITOR)
     with state.write() as db:
-        repair = _expect(find(db, actor, repair_id), "dismissed", *_leading_to(RepairState.DISMISSED))
-        if repair.state == RepairState.RUNNING and not repair.not_before:
-            raise Conflict(
-                f"Repair {repair.id} is running.", "It can be dismissed once it has ended or stalled."
-            )
+        repair = find_for(db, actor, repair_id, "dismiss")
         return _act(state, db, actor, repair, "dismiss", RepairState.DISMISSED, repair.reason)
 
 
@@ -103,9 +122,7 @@ def undo(state: State, actor: Actor, repair_id: str | int) -> Repair:
     found = get_repair(state, actor, repair_id)
     with leases.hold(state, [f"repair:{found.id}"], f"Repair {found.id}"):
         with state.write() as db:
-            repair = _expect(records.get(db, found.id), "undone", *_leading_to(RepairState.UNDONE))
-            if all(event["state"] != RepairState.RUNNING for event in records.timeline(db, repair)):
-                raise Conflict(f"Repair {repair.id} never ran, so there is nothing to undo.")
+            repair = find_for(db, actor, found.id, "undo")
             kind_of(repair).admit(state, db, actor, repair, "undo")
             # Recorded first: an undo that is cut off may already have changed rows.
             audit.record(db, actor, "repair.undo", str(repair.id))
@@ -132,6 +149,14 @@ def find(db: sa.Connection, actor: Actor, repair_id: str | int) -> Repair:
     if not found:
         raise NotFound(f"There is no repair {repair_id}.", "See `driftmend repairs list`.")
     return found[0]
+
+
+def find_for(db: sa.Connection, actor: Actor, repair_id: str | int, action: Action) -> Repair:
+    """The repair, if its state allows the action."""
+    repair = find(db, actor, repair_id)
+    if objection := _objection(db, repair, action):
+        raise objection
+    return repair
 
 
 def _act(
@@ -161,14 +186,23 @@ def _decided_together(db: sa.Connection, repair: Repair) -> list[Repair]:
     return records.select(db, repairs.c.run_id == repair.run_id, repairs.c.state == repair.state)
 
 
-def _expect(repair: Repair, done: str, *allowed: RepairState) -> Repair:
+def _objection(db: sa.Connection, repair: Repair, action: Action) -> Conflict | None:
+    done, allowed = _FROM[action]
     if repair.state not in allowed:
-        raise Conflict(
+        why = repair.reason if repair.state == RepairState.EXPIRED else None
+        return Conflict(
             f"Repair {repair.id} is {repair.state}, so it cannot be {done}.",
-            f"That needs a repair that is {' or '.join(allowed)}.",
+            why or f"That needs a repair that is {' or '.join(allowed)}.",
         )
-    return repair
-
-
-def _leading_to(end: RepairState) -> list[RepairState]:
-    return [start for start, ends in NEXT.items() if end in ends]
+    has_plan = repair.plan_hash or kind_of(repair).plans_itself
+    if action == "retry" and repair.state == RepairState.SKIPPED and not has_plan:
+        return Conflict(f"Repair {repair.id} was skipped before it had a plan to retry.", repair.reason)
+    if action == "dismiss" and repair.state == RepairState.RUNNING and not repair.not_before:
+        return Conflict(
+            f"Repair {repair.id} is running.", "It can be dismissed once it has ended or stalled."
+        )
+    if action == "undo" and all(
+        each["state"] != RepairState.RUNNING for each in records.timeline(db, repair)
+    ):
+        return Conflict(f"Repair {repair.id} never ran, so there is nothing to undo.")
+    return None

@@ -14,7 +14,7 @@ from driftmend.access import audit
 from driftmend.access.actors import Actor
 from driftmend.alerts.records import close_alert, open_alert
 from driftmend.errors import Conflict
-from driftmend.repairs.states import HOLDS_SLOT, NEXT, SUCCEEDED, RepairState
+from driftmend.repairs.states import HOLDS_SLOT, NEXT, SUCCEEDED, WAITS_FOR_PERSON, RepairState
 from driftmend.state import State
 from driftmend.state.columns import iso
 from driftmend.state.sql import serialize, upsert
@@ -187,7 +187,7 @@ def move(
             f" `driftmend repairs dismiss {repair.id}`, or a repair or resync of the table."
         )
         warn_not_completed(db, moved, f"failed. {reason} {ways_out}")
-    elif to not in (RepairState.QUEUED, RepairState.RUNNING) or repair.state == RepairState.AWAITING_APPROVAL:
+    elif to not in (RepairState.QUEUED, RepairState.RUNNING) or repair.state in WAITS_FOR_PERSON:
         quietly = to not in SUCCEEDED
         close_alert(db, repair.workspace_id, repair.alert_cause, f"The repair is {to}.", quietly=quietly)
     return moved

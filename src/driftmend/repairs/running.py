@@ -115,8 +115,9 @@ def _attempt(
                     records.move(db, repair, RepairState.SKIPPED, f"{busy.cause} The table was not touched.")
             return
         with state.write() as db:
+            if not kind.begin(state, db, repair):
+                return
             repair = records.move(db, repair, RepairState.RUNNING)
-            kind.started(state, db, repair)
         try:
             if carry_out:
                 carry_out(repair)

@@ -24,15 +24,18 @@ _S = RepairState
 
 HOLDS_SLOT = frozenset({_S.QUEUED, _S.RUNNING, _S.AWAITING_APPROVAL, _S.ON_HOLD})
 UNFINISHED = HOLDS_SLOT | {_S.NEEDS_ANSWER, _S.AWAITING_EVIDENCE}
+WAITS_FOR_PERSON = frozenset({_S.AWAITING_APPROVAL, _S.NEEDS_ANSWER})
 SUCCEEDED = frozenset({_S.VERIFIED, _S.ALREADY_FIXED})
 
 NEXT: dict[RepairState, frozenset[RepairState]] = {
     _S.QUEUED: frozenset({_S.RUNNING, _S.ALREADY_FIXED, _S.SKIPPED, _S.FAILED, _S.EXPIRED, _S.DISMISSED}),
     # Running again is a resumption under a new generation.
     _S.RUNNING: UNFINISHED | SUCCEEDED | {_S.SKIPPED, _S.FAILED, _S.EXPIRED, _S.DISMISSED},
-    _S.NEEDS_ANSWER: frozenset({_S.QUEUED, _S.ALREADY_FIXED, _S.EXPIRED, _S.DISMISSED}),
+    # An answered repair stays where it is until its slot is free.
+    _S.NEEDS_ANSWER: frozenset({_S.NEEDS_ANSWER, _S.QUEUED, _S.ALREADY_FIXED, _S.EXPIRED, _S.DISMISSED}),
     _S.AWAITING_APPROVAL: frozenset({_S.QUEUED, _S.ALREADY_FIXED, _S.REJECTED, _S.EXPIRED}),
-    _S.ON_HOLD: frozenset({_S.FAILED, _S.AWAITING_EVIDENCE}),
+    # A run on a machine that never comes back can be checked only by a person.
+    _S.ON_HOLD: frozenset({_S.FAILED, _S.DISMISSED}),
     _S.AWAITING_EVIDENCE: frozenset({_S.VERIFIED, _S.FAILED, _S.DISMISSED, _S.UNDONE}),
     _S.VERIFIED: frozenset({_S.UNDONE}),
     _S.ALREADY_FIXED: frozenset(),

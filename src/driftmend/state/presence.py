@@ -40,6 +40,10 @@ class Presence:
             return False
         return True
 
+    def is_here(self, process_id: str) -> bool:
+        """Whether it runs on this machine now."""
+        return (self._folder / process_id).exists() and not self.has_died(process_id)
+
     def dead(self) -> list[str]:
         return [path.name for path in self._folder.glob("[!.]*") if self.has_died(path.name)]
 

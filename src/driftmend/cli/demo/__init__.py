@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from driftmend.cli.demo import shop
+from driftmend.cli.demo import shop, signup
 from driftmend.cli.output import JsonFlag, print_json, say
 from driftmend.errors import InvalidInput
 
@@ -21,18 +21,19 @@ def demo(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make a small shop and a damaged copy, then compare, repair and verify. Touches nothing of yours.
+    """Repair a shop's damaged copy, then its broken sign-up form. Touches nothing of yours.
 
     Example: driftmend demo --keep ./try-driftmend
     """
     with _folder(keep) as folder:
         results = shop.tell(folder, quiet=as_json)
+        results["form"] = signup.tell(quiet=as_json)
     if as_json:
         print_json(results)
     elif keep:
         say(
             "",
-            f"The files are in {keep}. To see the repair: DRIFTMEND_HOME={keep}/state driftmend repairs list",
+            f"The files are in {keep}. See its repairs: DRIFTMEND_HOME={keep}/state driftmend repairs list",
         )
     else:
         say("", "Now try your own databases: driftmend compare SOURCE TARGET")

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import yaml
@@ -13,7 +13,10 @@ from driftmend.intake.events.mapping import EventMapping, Write
 from driftmend.intake.events.paths import Path
 from driftmend.intake.pages.markup import Page
 from driftmend.intake.revisions import Revision
-from driftmend.repairs.records import hash_plan
+from driftmend.repairs import records
+from driftmend.repairs.contract.case import Pairing
+from driftmend.repairs.records import Repair, hash_plan
+from driftmend.state import State
 
 _SENTENCES = {
     "alias": "Take {name!r} as {field!r} in dataset {dataset}.",
@@ -43,25 +46,28 @@ class Edit:
         return {"op": self.op, **named, "field": self.field} | ({"path": self.path} if self.path else {})
 
     @property
-    def fingerprint(self) -> str:
-        return hash_plan([self.dataset, self.to_json(), self.write])[:16]
+    def pairing(self) -> Pairing:
+        name = self.name or self.path or ""
+        return Pairing(self.dataset, name, name if self.op == "add_field" else self.field)
 
 
 @dataclass(frozen=True)
 class Plan:
     edits: Sequence[Edit]
-    basis: str
-    revision: int
     diff: str
     caution: str | None = None
     """Why a person must see it whatever the owner's approval setting."""
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def to_json(self, basis: str) -> dict[str, Any]:
+        """With its basis, so that the hash which an approval names changes with every edit."""
+        return asdict(self) | {"basis": basis}
 
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Plan":
-        return replace(cls(**stored), edits=[Edit(**each) for each in stored["edits"]])
+
+def stored_plan(state: State, repair: Repair) -> Plan | None:
+    if not repair.plan_hash:
+        return None
+    stored = records.load(state, repair, "plan")
+    return Plan([Edit(**each) for each in stored["edits"]], stored["diff"], stored["caution"])
 
 
 def basis_of(contracts: Mapping[str, Contract], revision: Revision) -> str:

@@ -3,6 +3,7 @@ from typing import Annotated
 from fastapi import Query
 
 from driftmend.repairs import operations
+from driftmend.repairs.contract import operations as contract
 from driftmend.repairs.states import RepairState
 from driftmend.web.api.routing import (
     Body,
@@ -27,6 +28,10 @@ class Rejection(Body):
     reason: str | None = None
 
 
+class Answer(Body):
+    choice: str
+
+
 @router.get("/repairs", response_model=Listing)
 def list_repairs(
     state: Database,
@@ -34,8 +39,9 @@ def list_repairs(
     paging: Paged,
     kind: str | None = None,
     in_state: Annotated[RepairState | None, Query(alias="state")] = None,
+    writer: str | None = None,
 ) -> object:
-    return listing(operations.list_repairs(state, actor, paging, kind=kind, in_state=in_state))
+    return listing(operations.list_repairs(state, actor, paging, kind=kind, in_state=in_state, writer=writer))
 
 
 @router.get("/repairs/{repair_id}")
@@ -54,6 +60,12 @@ def reject_repair(state: Database, actor: Editor, repair_id: str, body: Rejectio
     return operations.reject(state, actor, repair_id, body.reason if body else None).to_json()
 
 
+@router.post("/repairs/{repair_id}/answer", status_code=202)
+def answer_repair(state: Database, actor: Editor, repair_id: str, body: Answer) -> Object:
+    """`choice` is the `value` of one of its question's choices."""
+    return contract.answer(state, actor, repair_id, body.choice).to_json()
+
+
 @router.post("/repairs/{repair_id}/retry", status_code=202)
 def retry_repair(state: Database, actor: Editor, repair_id: str) -> Object:
     return operations.retry(state, actor, repair_id).to_json()
@@ -67,3 +79,19 @@ def dismiss_repair(state: Database, actor: Editor, repair_id: str) -> Object:
 @router.post("/repairs/{repair_id}/undo")
 def undo_repair(state: Database, actor: Editor, repair_id: str) -> Object:
     return operations.undo(state, actor, repair_id).to_json()
+
+
+@router.get("/repair-queue", response_model=Listing)
+def list_queue(state: Database, actor: Viewer, paging: Paged, writer: str | None = None) -> object:
+    """The open contract faults, and what each one waits for."""
+    return listing(contract.list_queue(state, actor, paging, writer=writer))
+
+
+@router.post("/repair-queue/{fault_id}/dismiss")
+def dismiss_warning(state: Database, actor: Editor, fault_id: str) -> Object:
+    return contract.dismiss_warning(state, actor, fault_id)
+
+
+@router.get("/spending")
+def show_spending(state: Database, actor: Viewer) -> Object:
+    return contract.show_spending(state, actor)

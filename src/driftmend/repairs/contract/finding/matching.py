@@ -1,16 +1,13 @@
 """Deciding which pairs of a scene have a clear lead."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
+from driftmend.repairs.contract.case import Case, Pairing
 from driftmend.repairs.contract.finding.clues import ENOUGH, weigh
 from driftmend.repairs.contract.finding.scene import Candidate, Clue, Scene, Vacancy, Veto
 from driftmend.repairs.contract.finding.vetoes import veto
 
 LEAD = 2.0
-
-Answers = Mapping[tuple[str, str, str], bool]
-"""By dataset, name or path, and field: whether a person said that they are the same."""
 
 
 class Pair(NamedTuple):
@@ -30,14 +27,13 @@ class Pair(NamedTuple):
         return (self.candidate is other.candidate) != (self.vacancy is other.vacancy)
 
 
-def match(scene: Scene, answers: Answers) -> tuple[list[Pair], list[Pair]]:
+def match(scene: Scene, case: Case) -> tuple[list[Pair], list[Pair]]:
     """The settled pairs, and those that are still possible for the rest, the likeliest first."""
     pairs = [
         pair
         for candidate in scene.candidates
         for vacancy in scene.vacancies
-        if (vacancy.takes_paths or not candidate.is_path)
-        and (pair := _pair(scene, candidate, vacancy, answers))
+        if (vacancy.takes_paths or not candidate.is_path) and (pair := _pair(scene, candidate, vacancy, case))
     ]
     pairs.sort(key=lambda pair: (not pair.is_answered, pair.veto is not None, -pair.score))
     contenders = [
@@ -60,12 +56,14 @@ def match(scene: Scene, answers: Answers) -> tuple[list[Pair], list[Pair]]:
     return settled, list(filter(is_free, pairs))
 
 
-def _pair(scene: Scene, candidate: Candidate, vacancy: Vacancy, answers: Answers) -> Pair | None:
-    answer = answers.get((scene.dataset, candidate.name, vacancy.name))
+def _pair(scene: Scene, candidate: Candidate, vacancy: Vacancy, case: Case) -> Pair | None:
+    pairing = Pairing(scene.dataset, candidate.name, vacancy.name)
+    answer = case.answers.get(pairing)
     against = veto(scene, candidate, vacancy)
     if answer is False or (against and against.final):
         return None
     clues = weigh(scene, candidate, vacancy)
     if answer:
-        clues, against = [Clue(10, "it was the answer to a question"), *clues], None
+        text = "a language model chose it" if pairing in case.guesses else "it was the answer to a question"
+        clues, against = [Clue(10, text), *clues], None
     return Pair(candidate, vacancy, sum(clue.weight for clue in clues), clues, against, bool(answer))

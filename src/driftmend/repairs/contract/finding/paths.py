@@ -93,7 +93,7 @@ def _from_name(case: Case, dataset: str, write: Write, name: str, outcomes: list
 class _Paths:
     def __init__(self, case: Case, write: Write, faulty: list[Source], good: list[Source]) -> None:
         self.write, self.faulty, self.good = write, faulty, good
-        self.is_spoken = case.revision.mapping.kind == "conversations"
+        self.is_spoken = case.is_spoken
         contract = case.contracts[write.dataset]
         self.mapped = {
             field.name: path

@@ -1,0 +1,117 @@
+"""Making a plan's edits, and taking them back. Each is one transaction with the replay that follows."""
+
+from collections.abc import Collection, Mapping
+
+import sqlalchemy as sa
+
+from driftmend.access.actors import Actor
+from driftmend.contracts.model import Contract
+from driftmend.intake.datasets.versions import new_contract_version
+from driftmend.intake.events.mapping import EventMapping
+from driftmend.intake.pages.markup import Page
+from driftmend.intake.replay import Replayed, replay
+from driftmend.intake.writers import Writer, new_revision, revision_at, writers_of
+from driftmend.repairs.contract.plan import Edit, Plan, edited, mapped_name
+
+
+def apply(db: sa.Connection, owner: Actor, writer: Writer, plan: Plan, note: str) -> Replayed:
+    contracts, revision = edited(writer.contracts, writer.revision, plan.edits)
+    _store(db, owner, writer, contracts, revision.content, note)
+    done = replay(db, writer.id, [(edit.dataset, edit.field) for edit in plan.edits if edit.op == "repoint"])
+    # A new field is every writer's, and others may have kept values for it.
+    for name in {edit.dataset for edit in plan.edits if edit.op == "add_field"}:
+        for other in writers_of(db, writer.datasets[name].id):
+            if other.id != writer.id and name in other.datasets:
+                done += replay(db, other.id, only=name)
+    return done
+
+
+def reverse(
+    db: sa.Connection, actor: Actor, writer: Writer, plan: Plan, before: int, note: str
+) -> list[Edit]:
+    """Returns the edits that stay, because somebody has since built on them. `before` is a revision."""
+    contracts, left = dict(writer.contracts), []
+    content = writer.revision.content
+    for edit in reversed(plan.edits):
+        if edit.op in ("rename_control", "repoint"):
+            continue
+        if (contract := _without(contracts.get(edit.dataset), writer.name, edit)) is None:
+            left.append(edit)
+        else:
+            contracts[edit.dataset] = contract
+    if own := [edit for edit in plan.edits if edit.op in ("rename_control", "repoint")]:
+        old, new = (revision_at(db, writer, number).content for number in (before, before + 1))
+        if content.source in (old.source, new.source):
+            content, own = (content if content.source == old.source else old), []
+        for edit in own:
+            if isinstance(content, Page):
+                assert isinstance(old, Page)
+                reverted: Page | EventMapping | None = _renamed_back(content, old, edit)
+            else:
+                assert isinstance(old, EventMapping) and isinstance(new, EventMapping)
+                reverted = _pointed_back(content, old, new, writer, edit)
+            left += [edit] * (reverted is None)
+            content = reverted or content
+    _store(db, actor, writer, contracts, content, note)
+    replay(db, writer.id)
+    return left
+
+
+def _store(
+    db: sa.Connection,
+    actor: Actor,
+    writer: Writer,
+    contracts: Mapping[str, Contract],
+    content: Page | EventMapping,
+    note: str,
+) -> None:
+    for name, dataset in writer.datasets.items():
+        if contracts[name].schema != dataset.contract.schema:
+            new_contract_version(db, actor, dataset.id, contracts[name], note)
+    if content is not writer.revision.content:
+        new_revision(db, actor, writer.id, content, note)
+
+
+def _without(contract: Contract | None, writer: str, edit: Edit) -> Contract | None:
+    if contract is None:
+        return None
+    if edit.op == "alias":
+        assert edit.name
+        target = contract.aliases.get(writer, {}).get(edit.name, edit.field)
+        return contract.without_alias(writer, edit.name) if target == edit.field else None
+    if edit.field not in contract.fields:
+        return contract
+    aliased: Collection[str] = [field for names in contract.aliases.values() for field in names.values()]
+    is_as_added = contract.schema.get("properties", {}).get(edit.field) == edit.schema
+    is_needed = edit.field in (*contract.required, *aliased) or len(contract.fields) == 1
+    return contract.without_field(edit.field) if is_as_added and not is_needed else None
+
+
+def _renamed_back(page: Page, old: Page, edit: Edit) -> Page | None:
+    """Only while the controls with the new name are known to be the renamed ones."""
+    assert edit.name
+
+    def count(of: Page, name: str) -> int:
+        return sum(control.name == name for control in of.controls)
+
+    is_plain = count(page, edit.field) == count(old, edit.name) and not count(old, edit.field)
+    if not is_plain or count(page, edit.name) or (page.mentions(edit.field) and not old.mentions(edit.field)):
+        return None
+    return page.with_control_renamed(edit.field, edit.name)
+
+
+def _pointed_back(
+    mapping: EventMapping, old: EventMapping, new: EventMapping, writer: Writer, edit: Edit
+) -> EventMapping | None:
+    """The writes may have been put in another order since."""
+    assert edit.write is not None
+    applied = new.writes[edit.write]
+    if not (contract := writer.contracts.get(edit.dataset)):
+        return None
+    key = mapped_name(contract, writer.name, applied, edit.field)
+    set_to, former = (applied.fields or {}).get(key), (old.writes[edit.write].fields or {}).get(key)
+    for index, write in enumerate(mapping.writes):
+        path = (write.fields or {}).get(key)
+        if write.slot == applied.slot and path and set_to and path.text == set_to.text:
+            return mapping.with_path(index, key, former.text if former else None)
+    return None

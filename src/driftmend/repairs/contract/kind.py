@@ -1,0 +1,125 @@
+"""Contract repair as a kind of the shared life cycle."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.access.actors import Actor
+from driftmend.errors import Conflict
+from driftmend.intake import ledger
+from driftmend.intake.writers import get_writer, require_owner
+from driftmend.repairs import records
+from driftmend.repairs.contract import answers, applying, attempts, recovery, run, views
+from driftmend.repairs.contract.attempts import Attempt
+from driftmend.repairs.contract.plan import stored_plan
+from driftmend.repairs.contract.questions import Question
+from driftmend.repairs.contract.waiting import refusal
+from driftmend.repairs.kinds import Action, RepairKind
+from driftmend.repairs.records import Repair
+from driftmend.repairs.states import RepairState
+from driftmend.state import State
+
+
+class ContractRepairs(RepairKind):
+    resumes = False
+    plans_itself = True
+
+    def begin(self, state: State, db: sa.Connection, repair: Repair) -> bool:
+        """The attempt is charged in the commit that starts its run."""
+        ledger.lock(db)
+        records.fence(db, repair)
+        attempt = attempts.of_repair(db, repair)
+        if attempt.is_reserved:
+            writer = get_writer(db, attempt.writer_id)
+            if (refused := refusal(db, writer)) or attempt.is_stale(writer):
+                why = (
+                    refused.reason if refused else f"The {writer} or its contract changed before it started."
+                )
+                attempts.end_unstarted(db, attempt, RepairState.EXPIRED, why)
+                return False
+            attempts.change(db, repair, charged_at=clock.now())
+        attempts.change(db, repair, machine=recovery.machine_of(state), process=state.presence.process_id())
+        return True
+
+    def carry_out(self, state: State, repair: Repair) -> None:
+        with recovery.running_here(state, repair):
+            run.carry_out(state, repair)
+
+    def expire_if_stale(self, state: State, repair: Repair) -> None:
+        with state.write() as db:
+            ledger.lock(db)
+            attempt = attempts.of_repair(db, repair)
+            writer = get_writer(db, attempt.writer_id)
+            if attempt.repair.state == RepairState.AWAITING_APPROVAL and attempt.is_stale(writer):
+                recovery.expire_stale(db, writer, attempt)
+
+    def offers(self, db: sa.Connection, repair: Repair, action: Action) -> bool:
+        return _objection(db, attempts.of_repair(db, repair), action) is None
+
+    def admit(self, state: State, db: sa.Connection, actor: Actor, repair: Repair, action: Action) -> None:
+        ledger.lock(db)
+        records.fence(db, repair)
+        attempt = attempts.of_repair(db, repair)
+        writer = get_writer(db, attempt.writer_id)
+        require_owner(actor, writer)
+        if objection := _objection(db, attempt, action):
+            raise objection
+        if action in ("approve", "retry") and (refused := refusal(db, writer)):
+            raise Conflict(refused.reason)
+        if action == "retry":
+            records.update(db, repair, {"edits": []}, approved_by=None, plan_hash=None)
+        if action == "reject" and (plan := stored_plan(state, repair)):
+            answers.bar(db, writer.id, plan)
+        if action == "dismiss" and attempt.is_free and repair.details["question"]:
+            question = Question.from_stored(records.load(state, repair, "question"))
+            answers.remember(db, writer.id, question.verdicts(question.choices[-1]))
+        if action == "dismiss":
+            number = repair.details["attempt"] if attempt.charged_at else None
+            records.update(db, repair, {"question": None, "attempt": number})
+        # Dismissing an attempt that has ended, or is on hold, lets the next one come.
+        if action == "reject" or (action == "dismiss" and repair.state in _NOT_YET_TRIED):
+            attempts.leave_queue(db, attempt)
+
+    def undo(self, state: State, actor: Actor, repair: Repair) -> tuple[str | None, dict[str, Any]]:
+        plan, before = stored_plan(state, repair), records.load(state, repair, "revision")
+        assert plan
+        with state.write() as db:
+            ledger.lock(db)
+            writer = get_writer(db, attempts.of_repair(db, repair).writer_id)
+            left = applying.reverse(db, actor, writer, plan, before, f"Undo of repair {repair.id}")
+            answers.bar(db, writer.id, plan)
+        reason = "Its edits were reversed. The rows and values that it brought back stay."
+        if left:
+            reason += f" These edits stay too, because of later changes: {' '.join(map(str, left))}"
+        return reason, {"notReversed": [edit.to_json() for edit in left]}
+
+    def show(self, state: State, repair: Repair) -> dict[str, Any]:
+        return views.details(state, repair)
+
+    def describe(self, state: State, repair: Repair) -> list[str]:
+        return views.description(repair, views.details(state, repair))
+
+
+_NOT_YET_TRIED = (RepairState.QUEUED, RepairState.NEEDS_ANSWER)
+
+
+def _objection(db: sa.Connection, attempt: Attempt, action: Action) -> Conflict | None:
+    repair = attempt.repair
+    if action == "undo" and attempt.applied_after is None:
+        return Conflict(f"Repair {repair.id} changed nothing, so there is nothing to undo.")
+    if action == "answer" and not repair.details["question"]:
+        return Conflict(
+            f"Repair {repair.id} has been answered.", "It goes on when the repair before it ends."
+        )
+    if action == "retry" and attempt.applied_after is not None:
+        return Conflict(
+            f"The plan of repair {repair.id} was applied and did not help, so it is not tried again.",
+            "Correct the fault by hand, or leave it to the next attempt.",
+        )
+    if action == "retry" and not attempts.is_latest(attempts.of_writer(db, attempt.writer_id), attempt):
+        return Conflict(f"A newer repair has taken on the faults of repair {repair.id}.")
+    return None
+
+
+KIND = ContractRepairs()

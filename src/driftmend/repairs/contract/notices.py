@@ -1,0 +1,99 @@
+"""What people are told. It is worked out from the present state each time, so no late message can undo it.
+
+Notices go to outside channels: they name fields, and never hold a value or a page's text.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftmend.alerts.records import Severity, announce, open_alert, open_causes
+from driftmend.intake.causes import Cause
+from driftmend.intake.warnings import annotate_warnings
+from driftmend.repairs.contract import attempts
+from driftmend.repairs.contract.attempts import Attempt
+from driftmend.repairs.contract.waiting import Queue
+from driftmend.repairs.records import Repair
+from driftmend.repairs.states import RepairState as S
+
+_OUTCOMES = {
+    S.AWAITING_EVIDENCE: ("Contract repair applied", Severity.INFO),
+    S.VERIFIED: ("Contract repair verified", Severity.INFO),
+    S.SKIPPED: ("Contract repair skipped", Severity.WARNING),
+    S.FAILED: ("Contract repair failed", Severity.WARNING),
+    S.EXPIRED: ("Contract repair expired", Severity.WARNING),
+}
+
+
+def refresh(db: sa.Connection, writer_id: int) -> None:
+    """Under intake's lock."""
+    queue = Queue.of(db, writer_id)
+    for attempt in queue.attempts:
+        _ask(db, attempt.repair)
+        _announce_outcome(db, queue, attempt)
+    notes = [(cause, status_of(queue, cause), progress_of(queue, cause)) for cause in queue.causes]
+    annotate_warnings(db, queue.writer, notes)
+
+
+def progress_of(queue: Queue, cause: Cause) -> dict[str, Any]:
+    latest, wait = attempts.latest_for(queue.attempts, cause.id), queue.wait_of(cause)
+    return {"repair": str(latest.repair.id) if latest else None, "waiting": wait.to_json() if wait else None}
+
+
+def status_of(queue: Queue, cause: Cause) -> str:
+    """Where the cause stands, by its latest attempt."""
+    parts = []
+    if latest := attempts.latest_for(queue.attempts, cause.id):
+        repair = latest.repair
+        parts += [f"Repair {repair.id} is {repair.state}.", repair.reason or ""]
+    if wait := queue.wait_of(cause):
+        parts.append(str(wait))
+    elif cause.kind != "invalid_value" and not (cause.queued_at or queue.is_in_hand(cause)):
+        parts.append(_evidence_wanted(queue, cause))
+    return " ".join(filter(None, parts))
+
+
+def _evidence_wanted(queue: Queue, cause: Cause) -> str:
+    by_hand = f"`driftmend repairs dismiss-warning {cause.id}`"
+    contract = queue.writer.contracts.get(cause.dataset)
+    if cause.kind == "unknown_field":
+        return f"The warning closes when the contract declares the name, or by {by_hand}."
+    if contract and cause.field in contract.required:
+        return "The warning closes when a real submission satisfies the contract."
+    return f"The requirement was dropped, which is no evidence. Close the warning by {by_hand}."
+
+
+def _ask(db: sa.Connection, repair: Repair) -> None:
+    """The alert closes when the repair leaves its state."""
+    show = f"`driftmend repairs show {repair.id}`"
+    if repair.state == S.AWAITING_APPROVAL:
+        title, text = "Contract repair awaits approval", f"{repair.reason} See the diff with {show}."
+    elif repair.state == S.NEEDS_ANSWER and (question := repair.details["question"]):
+        title, text = "Contract repair needs an answer", f"{question['text']} See the choices with {show}."
+    elif repair.state == S.ON_HOLD:
+        way_out = f"`driftmend repairs dismiss {repair.id}`"
+        title, text = "Contract repair on hold", f"{repair.reason} If that machine is gone, run {way_out}."
+    else:
+        return
+    if repair.alert_cause not in open_causes(db, repair.workspace_id, repair.alert_cause):
+        detail = f"Repair {repair.id} of {repair.subject}: {text}"
+        open_alert(
+            db, repair.workspace_id, repair.alert_cause, title, detail, subject={"repair": str(repair.id)}
+        )
+
+
+def _announce_outcome(db: sa.Connection, queue: Queue, attempt: Attempt) -> None:
+    repair = attempt.repair
+    if attempt.announced_generation == repair.generation:
+        return
+    attempts.change(db, repair, announced_generation=repair.generation)
+    has_run = attempt.process is not None
+    if has_run and repair.state in _OUTCOMES and attempts.is_latest(queue.attempts, attempt):
+        title, severity = _OUTCOMES[repair.state]
+        announce(
+            db,
+            repair.workspace_id,
+            title,
+            f"Repair {repair.id} of {repair.subject}: {repair.reason}",
+            severity,
+        )

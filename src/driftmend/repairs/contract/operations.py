@@ -1,0 +1,112 @@
+"""What people do with contract repairs alone. The CLI, the API and the console all call these."""
+
+from functools import cache
+from typing import Any
+
+from driftmend import clock
+from driftmend.access import audit
+from driftmend.access.actors import Actor, Role
+from driftmend.access.workspaces import settings_of
+from driftmend.errors import Conflict, NotFound
+from driftmend.intake import ledger
+from driftmend.intake.causes import CAUSES, cause_from, close_cause, get_cause
+from driftmend.intake.writers import find_writer, get_writer, require_owner
+from driftmend.repairs import records
+from driftmend.repairs.contract import answers, attempts, limits, model, notices, spending
+from driftmend.repairs.contract.kind import KIND
+from driftmend.repairs.contract.questions import Question
+from driftmend.repairs.contract.waiting import Queue
+from driftmend.repairs.operations import find_for
+from driftmend.repairs.records import HEAD_START, Repair, SlotTaken
+from driftmend.repairs.states import RepairState
+from driftmend.state import State
+from driftmend.state.columns import iso
+from driftmend.state.paging import Page, Paging, as_id, fetch_page
+from driftmend.state.tables.intake import causes, datasets
+
+
+def answer(
+    state: State, actor: Actor, repair_id: str | int, choice: str, *, run_here: bool = False
+) -> Repair:
+    """The answer is remembered, and the same attempt goes on as soon as the writer's slot is free."""
+    actor.require(Role.EDITOR)
+    with state.write() as db:
+        repair = find_for(db, actor, repair_id, "answer")
+        KIND.admit(state, db, actor, repair, "answer")
+        attempt = attempts.of_repair(db, repair)
+        question = Question.from_stored(records.load(state, repair, "question"))
+        chosen = question.choice(choice)
+        answers.remember(db, attempt.writer_id, question.verdicts(chosen))
+        audit.record(db, actor, "repair.answer", str(repair.id), choice=chosen.value)
+        said, asked = f"The answer: {chosen.text}", {"question": None}
+        if attempt.is_free and not chosen.pair:
+            return records.move(db, repair, RepairState.DISMISSED, said, details=asked, actor=actor)
+        not_before = clock.now() + HEAD_START if run_here else None
+        try:
+            return records.move(
+                db, repair, RepairState.QUEUED, said, details=asked, actor=actor, not_before=not_before
+            )
+        except SlotTaken as taken:
+            reason = f"{said} {taken.cause} This one goes on when that has ended."
+            return records.move(db, repair, RepairState.NEEDS_ANSWER, reason, details=asked, actor=actor)
+
+
+def list_queue(
+    state: State, actor: Actor, paging: Paging, *, writer: str | None = None
+) -> Page[dict[str, Any]]:
+    """The open causes, oldest first, each with where it stands and what holds it."""
+    actor.require(Role.VIEWER)
+
+    @cache
+    def queue_of(writer_id: int) -> Queue:
+        return Queue.of(db, writer_id)
+
+    def build(row: Any) -> dict[str, Any]:
+        cause, queue = cause_from(row), queue_of(row.writer_id)
+        return {
+            "id": str(cause.id),
+            "writer": queue.writer.name,
+            **{name: getattr(cause, name) for name in ("dataset", "kind", "field", "rows", "held")},
+            "attempts": queue.attempts_on(cause.id),
+            "status": notices.status_of(queue, cause),
+            **notices.progress_of(queue, cause),
+        }
+
+    query = CAUSES.where(
+        datasets.c.workspace_id == actor.workspace_id, ~causes.c.pooled, causes.c.closed_at.is_(None)
+    )
+    with state.read() as db:
+        if writer:
+            query = query.where(causes.c.writer_id == find_writer(db, actor.workspace, writer).id)
+        return fetch_page(db, query, causes.c.id, paging, build, newest_first=False)
+
+
+def dismiss_warning(state: State, actor: Actor, cause_id: str | int) -> dict[str, Any]:
+    """For a warning that no evidence will close. It opens again if the fault comes again."""
+    actor.require(Role.EDITOR)
+    with state.write() as db:
+        ledger.lock(db)
+        cause = get_cause(db, as_id(cause_id))
+        writer = cause and get_writer(db, cause.writer_id)
+        if not (cause and writer) or cause.pooled or writer.workspace_id != actor.workspace_id:
+            raise NotFound(f"There is no fault {cause_id}.", "See `driftmend repairs queue`.")
+        require_owner(actor, writer)
+        if cause.closed_at:
+            raise Conflict(f"The warning of fault {cause.id} has already closed.")
+        close_cause(db, cause, f"Dismissed by {actor}, without evidence.")
+        audit.record(db, actor, "warning.dismiss", writer.name, dataset=cause.dataset, field=cause.field)
+    return {"id": str(cause.id), "dismissed": True}
+
+
+def show_spending(state: State, actor: Actor) -> dict[str, Any]:
+    actor.require(Role.VIEWER)
+    now, here, chosen = clock.now(), actor.workspace_id, model.configured()
+    with state.read() as db:
+        settings = settings_of(db, here)
+        return {
+            "month": f"{now:%Y-%m}",
+            "resetsAt": iso(limits.month_of(now)[1]),
+            "attempts": {"used": spending.attempts_used(db, here, now), "limit": settings[spending.ATTEMPTS]},
+            "modelTokens": {"used": spending.tokens_used(db, here, now), "limit": settings[spending.TOKENS]},
+            "model": chosen.name if chosen else None,
+        }

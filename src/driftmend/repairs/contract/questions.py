@@ -1,0 +1,156 @@
+"""The questions that the repairer asks where the evidence gives no clear lead."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from driftmend.errors import InvalidInput
+from driftmend.repairs.contract.case import Case, Claim, Pairing
+from driftmend.repairs.contract.finding.clues import PLAUSIBLE
+from driftmend.repairs.contract.finding.matching import Pair, match
+from driftmend.repairs.contract.finding.scenes import scenes_of
+
+_MAX_CHOICES = 5
+_NONE = "none"
+_NEW = "new"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`pair` is what it says yes to. A choice without one is a no to all the others."""
+
+    value: str
+    text: str
+    pair: Pairing | None = None
+    clues: list[str] = field(default_factory=list)
+    is_vetoed: bool = False
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    choices: list[Choice]
+    about: list[Claim]
+    unlisted: list[Choice] = field(default_factory=list)
+    """Too unlikely to be shown, but taken as an answer."""
+
+    def to_json(self) -> dict[str, Any]:
+        shown = [{"value": each.value, "text": each.text, "clues": each.clues} for each in self.choices]
+        return {"text": self.text, "choices": shown}
+
+    def to_stored(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Question":
+        choices, unlisted = (
+            [Choice(**each | {"pair": each["pair"] and Pairing(*each["pair"])}) for each in stored[name]]
+            for name in ("choices", "unlisted")
+        )
+        return cls(stored["text"], choices, [Claim(*each) for each in stored["about"]], unlisted)
+
+    def choice(self, value: str) -> Choice:
+        for each in (*self.choices, *self.unlisted):
+            if each.value in (value, value.strip()):
+                return each
+        values = ", ".join(repr(each.value) for each in self.choices)
+        raise InvalidInput(
+            f"{value[:100]!r} is not one of the choices.", f"They are {values}.", field="choice"
+        )
+
+    def verdicts(self, chosen: Choice) -> dict[Pairing, bool]:
+        """A yes to one choice is a no to the others that were shown."""
+        verdicts = {each.pair: each is chosen for each in (*self.choices, chosen) if each.pair}
+        if chosen.value == _NONE and not chosen.pair:
+            missing = (claim for claim in self.about if claim.kind == "missing_required")
+            verdicts |= {Pairing.left_alone(claim): False for claim in missing}
+        return verdicts
+
+
+def about_missing(case: Case, claim: Claim, pairs: Sequence[Pair]) -> Question | None:
+    """`pairs` holds all that could be the field, in any order."""
+    pairs = sorted(pairs, key=lambda pair: (pair.veto is not None, -pair.score))
+    likely = [
+        pair for pair in pairs if (pair.score > 0 if pair.candidate.is_path else pair.score >= 0 or pair.veto)
+    ][:_MAX_CHOICES]
+    listed, unlisted = (
+        [
+            _choice(pair.candidate.name, f"It is {pair.candidate.name!r}.", claim.dataset, pair)
+            for pair in some
+        ]
+        for some in (likely, [pair for pair in pairs if pair not in likely])
+    )
+    text = f"Dataset {claim.dataset} requires {claim.field!r}"
+    about = [claim, *(Claim(claim.dataset, "unknown_field", pair.candidate.name) for pair in likely)]
+    if likely:
+        text += f". Which of what {case.writer} sends is it?"
+        return Question(text, _distinct([*listed, Choice(_NONE, "None of these.")]), about, unlisted)
+    if Pairing.left_alone(claim) in case.answers:
+        return None
+    text += f", and nothing that {case.writer} sends looks like it. Where should it come from?"
+    text += " Any name or path that was sent is an answer too." * bool(unlisted)
+    choices = [
+        Choice("again", "Look again at the latest submissions."),
+        Choice(_NONE, "Nowhere: I will correct the writer or the rows by hand."),
+    ]
+    return Question(text, choices, about, unlisted)
+
+
+def about_unknown(
+    case: Case, dataset: str, name: str, pairs: Sequence[Pair], homes: Sequence[str]
+) -> Question:
+    """`homes` holds the datasets in which it could be a new field."""
+    fields = [
+        _choice(p.vacancy.name, f"The field {p.vacancy.name!r}.", dataset, p) for p in pairs[:_MAX_CHOICES]
+    ]
+    new = [
+        Choice(
+            _NEW if len(homes) == 1 else f"{_NEW}:{each}",
+            f"A new field of {each}.",
+            Pairing(each, name, name),
+        )
+        for each in homes
+    ]
+    choices = _distinct([*fields, *new, Choice(_NONE, "Neither: leave it undeclared.")])
+    about = [Claim(each, "unknown_field", name) for each in dict.fromkeys([dataset, *homes])]
+    return Question(f"What is {name!r}, which {case.writer} sends?", choices, about)
+
+
+def question_about_noise(case: Case, persistent: set[str]) -> Question | None:
+    """Ask whether a name that only visitors send is a rename, made in a copy of the form hosted elsewhere."""
+    for scene in scenes_of(case):
+        pooled = case.fields_claimed(scene.dataset, "unknown_field")
+        scene.candidates = [each for each in scene.candidates if not each.is_owners and each.name in pooled]
+        settled, possible = match(scene, case)
+        urgent = [pair for pair in settled if pair.vacancy.field.required]
+        lasting = [
+            pair
+            for pair in (*settled, *possible)
+            if pair.candidate.name in persistent and pair.score >= PLAUSIBLE and not pair.veto
+        ]
+        for pair in (*urgent, *lasting):
+            name, field_name = pair.candidate.name, pair.vacancy.name
+            text = (
+                f"Page {case.writer} receives {name[:60]!r}, which no published revision has."
+                f" Did you rename {field_name!r} to that in a copy of the form?"
+            )
+            yes = _choice("yes", f"Yes, take it as {field_name!r}.", scene.dataset, pair)
+            about = [Claim(scene.dataset, "unknown_field", name)]
+            return Question(text, [yes, Choice("no", "No, leave it out.")], about)
+    return None
+
+
+def _choice(value: str, text: str, dataset: str, pair: Pair) -> Choice:
+    joined = Pairing(dataset, pair.candidate.name, pair.vacancy.name)
+    return Choice(
+        value, text, joined, pair.reasons or ["nothing speaks for or against it"], pair.veto is not None
+    )
+
+
+def _distinct(choices: list[Choice]) -> list[Choice]:
+    """A control may itself be called `none` or `new`."""
+    values = [each.value for each in choices]
+    return [
+        replace(each, value=f"={each.value}") if each.value in values[at + 1 :] else each
+        for at, each in enumerate(choices)
+    ]

@@ -1,0 +1,146 @@
+"""Closing warnings and verifying repairs, by contracts and executions alone.
+
+Nothing here reads a plan or what a repair said of itself. A fault that a person fixed recovers the same way.
+"""
+
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from driftmend.contracts.jsontext import dump_json
+from driftmend.contracts.judging import missing, unknown
+from driftmend.intake.causes import Cause, causes_of, close_cause
+from driftmend.intake.datasets.catalog import Dataset, contract_at
+from driftmend.intake.history import Execution, execution_from
+from driftmend.intake.writers import Writer
+from driftmend.repairs import records
+from driftmend.repairs.contract import attempts
+from driftmend.repairs.contract.attempts import Attempt, Taken
+from driftmend.repairs.states import RepairState
+from driftmend.state.sql import upsert
+from driftmend.state.tables.contract_repairs import verifier_positions as positions
+from driftmend.state.tables.intake import executions, submissions
+
+_ROWS_A_QUERY = 20
+
+
+def verify(db: sa.Connection, writer: Writer) -> list[Attempt]:
+    """Under intake's lock. Returns the attempts that it found to have failed."""
+    applied = [
+        e for e in attempts.of_writer(db, writer.id) if e.repair.state == RepairState.AWAITING_EVIDENCE
+    ]
+    failed = [each for each in applied if _judge(db, writer, each) == RepairState.FAILED]
+    for cause in causes_of(db, writer.id):
+        if not (cause.pooled or cause.closed_at) and (resolution := recovery_of(db, writer, cause)):
+            close_cause(db, cause, resolution)
+    latest = db.scalar(sa.select(sa.func.max(executions.c.id)).where(executions.c.writer_id == writer.id))
+    if latest and latest > _position(db, writer):
+        added = upsert(db, positions).values(writer_id=writer.id, execution_id=latest)
+        db.execute(added.on_conflict_do_update(index_elements=["writer_id"], set_={"execution_id": latest}))
+    return failed
+
+
+def recovery_of(db: sa.Connection, writer: Writer, cause: Cause) -> str | None:
+    """The evidence that a cause has recovered, in words, or None."""
+    taken = Taken.of(cause)
+    if not is_declared(db, writer, taken):
+        return None
+    if cause.kind == "unknown_field":
+        return f"The contract now declares {cause.field!r} for the {writer}."
+    dataset = writer.datasets[cause.dataset]
+    for execution in _real_executions(db, writer, dataset, taken, cause.last_execution_id):
+        if _satisfies(db, dataset, execution, taken):
+            return f"The {writer} has since sent a real submission that satisfies the contract."
+    return None
+
+
+def is_declared(db: sa.Connection, writer: Writer, taken: Taken) -> bool:
+    """Whether an unknown name is declared by now, or a missing field is still required."""
+    dataset, kind, field = taken.claim
+    if (contract := writer.contracts.get(dataset)) is None or kind == "invalid_value":
+        return False
+    if kind == "missing_required":
+        return field in contract.required
+    if contract.resolve(field, writer.name):
+        return True
+    # A post to all of a page's datasets needs each name in only one of them.
+    if writer.kind != "page" or not any(
+        each.resolve(field, writer.name) for each in writer.contracts.values()
+    ):
+        return False
+    to_this_alone = (submissions.c.id.in_(taken.samples), submissions.c.dataset == dataset)
+    return db.scalar(sa.select(submissions.c.id).where(*to_this_alone).limit(1)) is None
+
+
+def _judge(db: sa.Connection, writer: Writer, attempt: Attempt) -> RepairState:
+    """For each cause, the first real execution that bears on it decides."""
+    assert attempt.applied_after is not None
+    repair, proven = attempt.repair, []
+    for taken in (each for each in attempt.taken if each.is_addressed):
+        first = None if taken.is_borne_out else _first_bearing(db, writer, taken, attempt.applied_after)
+        if first and _shows(first, taken):
+            attempts.change(db, repair, lifts_debounce=first.blocked)
+            what = "The capture's check failed again" if first.blocked else "The fault came again"
+            reason = f"{what} on {taken.claim.field!r} of {taken.claim.dataset}, after the plan was applied."
+            return records.move(db, repair, RepairState.FAILED, reason).state
+        if first:
+            attempts.mark(db, repair, [taken.cause_id], is_borne_out=True)
+        needs_execution = writer.kind != "page" or taken.claim.kind == "missing_required"
+        proven.append(
+            is_declared(db, writer, taken) and bool(first or taken.is_borne_out or not needs_execution)
+        )
+    if proven and all(proven):
+        return records.move(
+            db, repair, RepairState.VERIFIED, f"The faults of the {writer} have recovered."
+        ).state
+    return repair.state
+
+
+def _first_bearing(db: sa.Connection, writer: Writer, taken: Taken, after: int) -> Execution | None:
+    if not (dataset := writer.datasets.get(taken.claim.dataset)):
+        return None
+    fault = (missing if taken.claim.kind == "missing_required" else unknown)(taken.claim.field)
+    # A visitor who skips a required box, or a bot, says nothing against a repair.
+    is_noise = writer.is_public and writer.revision.is_noise(dataset.contract, fault)
+    for execution in _real_executions(db, writer, dataset, taken, after, faulty_too=not is_noise):
+        if (_shows(execution, taken) and not is_noise) or _satisfies(db, dataset, execution, taken):
+            return execution
+    return None
+
+
+def _real_executions(
+    db: sa.Connection, writer: Writer, dataset: Dataset, taken: Taken, after: int, *, faulty_too: bool = False
+) -> Iterator[Execution]:
+    """This writer's own, and neither tests nor replays. Those that were read before are not read again."""
+    bearing: sa.ColumnElement[bool] = executions.c.written > 0
+    if faulty_too:
+        bearing |= executions.c.faults.contains(dump_json(list(taken.claim[1:])), autoescape=True)
+    query = sa.select(executions).where(
+        executions.c.writer_id == writer.id,
+        executions.c.dataset_id == dataset.id,
+        executions.c.mode == "real",
+        bearing,
+    )
+    query, after = query.order_by(executions.c.id).limit(_ROWS_A_QUERY), max(after, _position(db, writer))
+    while rows := db.execute(query.where(executions.c.id > after)).all():
+        yield from map(execution_from, rows)
+        after = rows[-1].id
+
+
+def _shows(execution: Execution, taken: Taken) -> bool:
+    return taken.claim[1:] in execution.faults
+
+
+def _satisfies(db: sa.Connection, dataset: Dataset, execution: Execution, taken: Taken) -> bool:
+    if not execution.written or _shows(execution, taken):
+        return False
+    assert execution.contract_version
+    _, kind, field = taken.claim
+    # A row that got in while the requirement was dropped proves nothing.
+    return (
+        kind == "unknown_field" or field in contract_at(db, dataset.id, execution.contract_version).required
+    )
+
+
+def _position(db: sa.Connection, writer: Writer) -> int:
+    return db.scalar(sa.select(positions.c.execution_id).where(positions.c.writer_id == writer.id)) or 0
