@@ -51,10 +51,10 @@ class Site:
     def all(self, operation, *arguments, **options):
         return list(walk(partial(operation, self.state, self.admin, *arguments, **options)))
 
-    def dataset(self, name, *required, **fields):
+    def dataset(self, name, /, *required, **fields):
         return self.do(operations.create_dataset, name, contract(*required, **fields))
 
-    def update(self, name, *required, **fields):
+    def update(self, name, /, *required, **fields):
         return self.do(operations.update_dataset, name, contract(*required, **fields))
 
     def alias(self, dataset, writer, name, field):
