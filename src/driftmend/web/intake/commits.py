@@ -11,6 +11,8 @@ MAX_WAITING_BYTES = 20 * MAX_BODY_BYTES
 _GROUP_BYTES = 1_000_000
 _GROUP_POSTS = 1000
 _TURNS = 8
+_PAUSES = 3
+_PAUSE_SECONDS = 0.001
 
 
 class Commits:
@@ -19,6 +21,7 @@ class Commits:
         self._thread = ThreadPoolExecutor(1, "intake")
         self._waiting: list[tuple[Post, asyncio.Future[None]]] = []
         self._bytes = 0
+        self._senders = 0
         self._working: asyncio.Task[None] | None = None
 
     async def receive(self, post: Post) -> None:
@@ -35,10 +38,19 @@ class Commits:
     async def _work(self) -> None:
         try:
             while self._waiting:
-                await self._let_arrivals_in()
+                await self._gather()
                 await self._commit(self._next_group())
         finally:
             self._working = None
+
+    async def _gather(self) -> None:
+        """Give the senders just answered a moment to post again, or they would split into groups by turns."""
+        await self._let_arrivals_in()
+        for _ in range(_PAUSES):
+            if len(self._waiting) >= min(self._senders, _GROUP_POSTS) or self._bytes >= _GROUP_BYTES:
+                return
+            await asyncio.sleep(_PAUSE_SECONDS)
+            await self._let_arrivals_in()
 
     async def _let_arrivals_in(self) -> None:
         """Send the answers and read the requests that are ready, waiting for none.
@@ -68,6 +80,7 @@ class Commits:
         except Exception as error:
             for post in posts:
                 post.answer = error
+        self._senders = len(group) + len(self._waiting)
         for _, stored in group:
             if not stored.done():
                 stored.set_result(None)
