@@ -1,16 +1,20 @@
 """Removing what has outlived its use, and the fresh start of a new worker."""
 
 from driftmend.alerts import delivery
+from driftmend.intake import rates
 from driftmend.pipelines import differences, runs, scans
 from driftmend.repairs import old_values, repeats, running
+from driftmend.repairs.keys.preview import drop_previews
 from driftmend.state import State, leases
 
 
 def tidy(state: State) -> None:
     leases.clear_dead(state)
+    rates.forget_rested(state)
     differences.thin_out(state)
     with state.write() as db:
         old_values.erase_expired(db)
+        drop_previews(db)
         repeats.forget_old(db)
         delivery.drop_stale(db)
         scans.forget_ended(db)

@@ -1,6 +1,6 @@
 """An operator's repair or resync of one of a pipeline's tables, and the retry of an ended cycle's command."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,18 +8,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from driftmend.access import audit
 from driftmend.access.actors import Actor, Role
-from driftmend.comparison.equality import SOURCE, TARGET
-from driftmend.comparison.options import Options
+from driftmend.comparison.equality import SOURCE
 from driftmend.comparison.pair import Pair
 from driftmend.comparison.pairing import Pairing, Refused, pair_tables
 from driftmend.comparison.report import Shown
 from driftmend.comparison.run import compare_pairs
-from driftmend.engines import connect_pair
 from driftmend.engines.catalog import TableName
 from driftmend.errors import Conflict, InvalidInput, NotFound
-from driftmend.pipelines import cycle, outcomes, records
+from driftmend.pipelines import cycle, debt, outcomes, records
 from driftmend.pipelines.chosen_rows import check_chosen, plan_chosen
+from driftmend.pipelines.definition import Capture
 from driftmend.pipelines.planning import record_repair
 from driftmend.pipelines.policy import MAX_KEYS, tables_named
 from driftmend.pipelines.records import Pipeline, Target
@@ -28,9 +28,14 @@ from driftmend.repairs import running
 from driftmend.repairs.keys import recording
 from driftmend.repairs.keys.kind import KIND
 from driftmend.repairs.keys.plan import KeyPlan, Left
+from driftmend.repairs.keys.preview import keep_preview
 from driftmend.repairs.keys.resync import OnProgress, resync, resync_plan
 from driftmend.repairs.records import Repair, TargetTable
 from driftmend.repairs.states import RepairState
+from driftmend.replication import control
+from driftmend.replication.layout import Layout, source_of
+from driftmend.replication.linking import databases_of
+from driftmend.replication.records import find_stream
 from driftmend.state import State, leases
 from driftmend.state.tables.pipelines import runs, targets
 from driftmend.state.tables.repairs import repairs
@@ -67,6 +72,29 @@ def request_resync(
     return _request(state, actor, name, table, target, {"resync": True}, run_here)
 
 
+def retry_table(
+    state: State, actor: Actor, name: str, table: str | None = None, target: str | None = None
+) -> dict[str, Any]:
+    """Let a table that has apply debt or has stopped go on, or all such tables."""
+    actor.require(Role.EDITOR)
+    with state.write() as db:
+        pipeline = records.find(db, actor, name, lock=True)
+        if not (stream := find_stream(db, pipeline.id)):
+            raise Conflict(f"Something else replicates pipeline {name}, so there is nothing to retry.")
+        names = {each.id: each.name for each in ([pipeline.target(target)] if target else pipeline.targets)}
+        replicas = [each for each in stream.replicas(db) if each.target_id in names]
+        chosen = _table_named({each.table: each.label for each in replicas}, table) if table else None
+        replicas = [each for each in replicas if chosen in (None, each.table)]
+        if not (retried := [each for each in replicas if control.retry(state, db, stream, each)]):
+            hint = next((each.reason for each in replicas if each.reason), "See `driftmend pipeline show`.")
+            raise Conflict(f"{table or 'Every table'} is free of apply debt and has not stopped.", hint)
+        audit.record(db, actor, "pipeline.retry", name, table=table, target=target)
+    return {
+        "retried": list(dict.fromkeys(names[each.target_id] for each in retried)),
+        "tables": list(dict.fromkeys(each.label for each in retried)),
+    }
+
+
 def chosen_targets(pipeline: Pipeline, name: str | None) -> list[Target]:
     chosen = [pipeline.target(name)] if name else list(pipeline.targets)
     if not (active := [target for target in chosen if not target.paused]):
@@ -89,7 +117,8 @@ def carry_out(state: State, repair_id: int, progress: OnProgress | None = None) 
     running.finish(state, repair_id, partial(_plan_and_carry_out, state, progress))
     with suppress(NotFound), state.write() as db:
         repair = repair_records.get(db, repair_id)
-        outcomes.note_late_repair(db, records.get(db, repair.pipeline_id, lock=True), repair)
+        note = debt.note_end if debt.DEBT_POLICY in repair.details else outcomes.note_late_repair
+        note(db, records.get(db, repair.pipeline_id, lock=True), repair)
 
 
 def finish(state: State, repair: Repair, progress: OnProgress | None = None) -> Repair:
@@ -123,16 +152,21 @@ def _request(
 ) -> list[Repair]:
     with state.read() as db:
         pipeline = records.find(db, actor, name)
-    options = Options.from_json(pipeline.options)
     found = []
     for target in chosen_targets(pipeline, only):
-        with connect_pair(pipeline.source_url(state), target.reading_url(state)) as databases:
-            pair = _pair_named(pair_tables(*databases, options), table)
-            if keys is not None:
-                check_chosen(keys, [column.name for column in pair.key_columns(SOURCE)])
-            found.append(
-                (target, pair, TargetTable(databases[TARGET].identity, str(pair.tables[TARGET].name)))
-            )
+        access = pipeline.access(state, target)
+        with databases_of(state, access) as (source, database):
+            if "resync" in request and pipeline.capture != Capture.EXTERNAL:
+                # The target may lack the table, or a column of it, until the resync begins.
+                layout = Layout(source, access.options)
+                chosen = _table_named({name: each.label for name, each in layout.tables.items()}, table)
+                written = layout.places(database)[chosen].name
+            else:
+                pair = _pair_named(pair_tables(source, database, access.options), table)
+                if keys is not None:
+                    check_chosen(keys, [column.name for column in pair.key_columns(SOURCE)])
+                chosen, written = (each.name for each in pair.tables)
+            found.append((target, chosen, source.label(chosen), TargetTable(database.identity, str(written))))
     with state.write() as db:
         if records.get(db, pipeline.id, lock=True).revision != pipeline.revision:
             raise Conflict(f"Pipeline {name} was edited meanwhile.", "Try again.")
@@ -143,34 +177,34 @@ def _request(
                 actor,
                 pipeline,
                 target,
-                [pair.label],
+                [label],
                 details=request | ({"chosenKeys": len(keys)} if keys else {}),
-                plan=resync_plan(pair.tables[SOURCE].name) if "resync" in request else None,
-                tables=[written],
+                plan=resync_plan(chosen) if "resync" in request else None,
+                tables=[at_target],
                 run_here=run_here,
             )
-            for target, pair, written in found
+            for target, chosen, label, at_target in found
         ]
         for repair in queued if keys else ():
             repair_records.store(state, db, repair, "chosen", keys)
         return queued
 
 
-def _pair_named(pairing: Pairing, name: str) -> Pair:
-    entries = {
-        each.source if isinstance(each, Refused) else each.tables[SOURCE].name: each
-        for each in pairing.tables
-    }
-    fitting = [table for table, each in entries.items() if each.label == name] or tables_named(
-        name, list(entries)
-    )
+def _table_named(labels: Mapping[TableName, str], name: str) -> TableName:
+    fitting = [table for table, label in labels.items() if label == name] or tables_named(name, list(labels))
     if len(fitting) != 1:
         raise InvalidInput(
             f"{name} does not identify exactly one of the pipeline's tables.",
             "See `driftmend pipeline show`.",
             field="table",
         )
-    if isinstance(entry := entries[fitting[0]], Refused):
+    return fitting[0]
+
+
+def _pair_named(pairing: Pairing, name: str) -> Pair:
+    entries = {source_of(each): each for each in pairing.tables}
+    entry = entries[_table_named({table: each.label for table, each in entries.items()}, name)]
+    if isinstance(entry, Refused):
         raise Conflict(f"Table {entry.label} cannot be compared.", entry.reason)
     return entry
 
@@ -184,22 +218,24 @@ def _plan_and_carry_out(state: State, progress: OnProgress | None, repair: Repai
         KIND.carry_out(state, repair)
     else:
         with recording.reopened(state, repair) as opened:
-            chosen = repair_records.load(state, repair, "chosen")
-            plan = _plan(
-                opened, repair.details[outcomes.SOURCE_TABLES][0], repair.details["maximumKeys"], chosen
-            )
+            plan = _plan(state, repair, opened)
             if len(plan):
                 with state.write() as db:
                     repair = repair_records.set_plan(state, db, repair, plan.to_json())
                     repair = repair_records.update(db, repair, {"planned": plan.counts()})
                     if repair.details["propose"]:
-                        repair_records.move(db, repair, RepairState.AWAITING_APPROVAL)
+                        waiting = repair_records.move(db, repair, RepairState.AWAITING_APPROVAL)
+                        keep_preview(state, db, waiting, plan)
                         return
             recording.carry_out(state, repair, opened, plan)
 
 
-def _plan(opened: recording.Opened, table: str, max_keys: int, chosen: list[Shown] | None) -> KeyPlan:
-    pair = _pair_named(opened.pairing, table)
+def _plan(state: State, repair: Repair, opened: recording.Opened) -> KeyPlan:
+    pair = _pair_named(opened.pairing, repair.details[recording.SOURCE_TABLES][0])
+    if debt.DEBT_POLICY in repair.details:
+        of_debt = debt.plan(state, repair, pair, opened.options)
+        return KeyPlan([]) if of_debt is None else of_debt
+    max_keys, chosen = repair.details["maximumKeys"], repair_records.load(state, repair, "chosen")
     alone = Pairing([pair], opened.pairing.links, [])
     options = opened.options if chosen else replace(opened.options, max_rows=max_keys)
     report = compare_pairs(*pair.databases, alone, options)
@@ -209,6 +245,9 @@ def _plan(opened: recording.Opened, table: str, max_keys: int, chosen: list[Show
     if chosen:
         return plan_chosen(found, chosen)
     if found.drifted > max_keys:
+        # Most of them may only be waiting behind the table's debt.
+        if (of_debt := debt.plan(state, repair, pair, opened.options)) is not None:
+            return of_debt
         reason = f"{found.drifted:,} keys differ, more than the limit of {max_keys:,}. Raise it, or resync"
         return KeyPlan([], [Left(pair.label, None, reason, count=found.drifted)])
     return KeyPlan.from_report(report)

@@ -12,14 +12,14 @@ from driftmend.comparison.report import Report, TableReport
 from driftmend.engines.database import Database
 from driftmend.pipelines import limits
 from driftmend.pipelines.findings import Finding
-from driftmend.pipelines.outcomes import SOURCE_TABLES
 from driftmend.pipelines.policy import Policy, Scope
 from driftmend.pipelines.records import Pipeline, Target
 from driftmend.repairs import records as repair_records
 from driftmend.repairs.keys.commands import split
 from driftmend.repairs.keys.outcome import Outcome
 from driftmend.repairs.keys.plan import KeyPlan
-from driftmend.repairs.keys.recording import target_tables
+from driftmend.repairs.keys.preview import keep_preview
+from driftmend.repairs.keys.recording import SOURCE_TABLES, target_tables
 from driftmend.repairs.records import Repair
 from driftmend.repairs.states import RepairState
 from driftmend.state import State
@@ -151,6 +151,7 @@ def record_repair(
         "target": target.name,
     }
     named = ", ".join(labels[:3]) + (f" and {len(labels) - 3} more" if len(labels) > 3 else "")
-    return repair_records.create(
+    repair = repair_records.create(
         state, db, actor, "keys", f"{named} on {pipeline.name}/{target.name}", **(given | more)
     )
+    return keep_preview(state, db, repair, keys)

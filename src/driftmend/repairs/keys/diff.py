@@ -10,29 +10,28 @@ from driftmend.engines.catalog import Value
 from driftmend.errors import Conflict
 from driftmend.repairs import old_values, records
 from driftmend.repairs.keys.journal import Entry
-from driftmend.repairs.keys.plan import ACTIONS, KeyPlan
+from driftmend.repairs.keys.plan import KeyPlan
+from driftmend.repairs.keys.preview import PREVIEW, ROWS_SHOWN, planned_rows
 from driftmend.repairs.old_values import Status
 from driftmend.repairs.records import Repair
+from driftmend.repairs.states import RepairState
 from driftmend.state import State
 
 
-def changed_rows(state: State, repair: Repair, limit: int) -> list[dict[str, Any]]:
-    """The first rows, each with `before` and `after` if it was written and its values may be shown."""
+def changed_rows(state: State, repair: Repair) -> list[dict[str, Any]]:
+    """The first rows, each with `before` and `after` if its values are known and may be shown."""
+    if repair.state == RepairState.AWAITING_APPROVAL:
+        return list(records.load(state, repair, PREVIEW) or [])
     stored = records.load(state, repair, "tables" if repair.details.get("resync") else "plan")
     if not stored:
         return []
-    heads = [table | {"rows": table["rows"][:limit]} for table in stored["tables"]]
+    heads = [table | {"rows": table["rows"][:ROWS_SHOWN]} for table in stored["tables"]]
     plan = KeyPlan.from_json({"tables": heads, "left": []})
     # Old values expire, and the plan is then all that is known.
     with suppress(Conflict):
-        if written := list(islice(_written(state, repair, plan), limit)):
+        if written := list(islice(_written(state, repair, plan), ROWS_SHOWN)):
             return written
-    planned = (
-        _row(table.label, ACTIONS[row.kind], row.key, row.columns)
-        for table in plan.tables
-        for row in table.rows
-    )
-    return list(islice(planned, limit))
+    return planned_rows(plan)
 
 
 def _written(state: State, repair: Repair, plan: KeyPlan) -> Iterator[dict[str, Any]]:
@@ -50,7 +49,12 @@ def _written(state: State, repair: Repair, plan: KeyPlan) -> Iterator[dict[str, 
             before, after = _shown(entry.before, columns), _shown(entry.after, columns)
             if before and after:
                 columns = [name for name in columns if before[name] != after[name]] or columns
-            row = _row(entry.table, entry.action, key, columns)
+            row: dict[str, Any] = {
+                "table": entry.table,
+                "action": entry.action,
+                "key": key,
+                "columns": columns,
+            }
             if with_values:
                 row["before"] = before and {n: shortened(before[n], (after or {}).get(n)) for n in columns}
                 row["after"] = after and {n: shortened(after[n], (before or {}).get(n)) for n in columns}
@@ -59,7 +63,3 @@ def _written(state: State, repair: Repair, plan: KeyPlan) -> Iterator[dict[str, 
 
 def _shown(values: dict[str, Value] | None, columns: Collection[str]) -> Shown | None:
     return None if values is None else {name: as_string(values.get(name)) for name in columns}
-
-
-def _row(table: str, action: str, key: Shown, columns: Collection[str]) -> dict[str, Any]:
-    return {"table": table, "action": action, "key": key, "columns": list(columns)}

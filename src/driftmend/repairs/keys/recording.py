@@ -8,20 +8,24 @@ from typing import Any
 import sqlalchemy as sa
 
 from driftmend.access.actors import Actor
+from driftmend.comparison.equality import TARGET
 from driftmend.comparison.options import Options
-from driftmend.comparison.pairing import Pairing, pair_tables
-from driftmend.engines import connect_pair
+from driftmend.comparison.pairing import Pairing
 from driftmend.engines.database import Database
-from driftmend.engines.link import Link
 from driftmend.repairs import records, repeats
 from driftmend.repairs.keys.journal import StateJournal
 from driftmend.repairs.keys.outcome import Outcome
 from driftmend.repairs.keys.plan import KeyPlan, Left
+from driftmend.repairs.keys.preview import keep_preview
 from driftmend.repairs.keys.repairing import Repairer, writable_tables
 from driftmend.repairs.keys.values import row_to_json
 from driftmend.repairs.records import Repair, TargetTable
-from driftmend.repairs.states import RepairState
+from driftmend.repairs.states import SUCCEEDED, RepairState
+from driftmend.replication.linking import Access, linked
 from driftmend.state import State
+
+# The detail of a pipeline's repair that names its source tables.
+SOURCE_TABLES = "sourceTables"
 
 
 def secrets_of(source: str, target: str, options: Options) -> dict[str, Any]:
@@ -50,7 +54,7 @@ def record_plan(
         "plan": plan.to_json() if len(plan) else None,
         "tables": target_tables(target_identity, plan),
     }
-    return records.create(state, db, actor, "keys", subject, **(given | more))
+    return keep_preview(state, db, records.create(state, db, actor, "keys", subject, **(given | more)), plan)
 
 
 @dataclass(frozen=True)
@@ -61,14 +65,19 @@ class Opened:
 
 
 @contextmanager
-def reopened(state: State, repair: Repair, link: Link | None = None) -> Iterator[Opened]:
-    """The repair's databases as they are now."""
+def reopened(state: State, repair: Repair) -> Iterator[Opened]:
+    """The repair's databases as they are now. Our own applier leaves its tables alone meanwhile."""
     secrets = records.load(state, repair, "secrets")
     options = Options.from_json(secrets["options"])
-    with connect_pair(
-        secrets["source"], secrets["target"], writable=True, timeout=options.statement_timeout
-    ) as both:
-        yield Opened(both[1], pair_tables(*both, options, link), options)
+    access = Access(repair.pipeline_id, repair.target, (secrets["source"], secrets["target"]), options)
+    is_running = repair.state == RepairState.RUNNING
+    tables, resync = repair.details.get(SOURCE_TABLES, ()), is_running and "resync" in repair.details
+    with linked(state, access, tables, writable=True, resync=resync) as opened:
+        yield Opened(opened.databases[TARGET], opened.pairing, options)
+        with state.read() as db:
+            ended = records.get(db, repair.id)
+        opened.mended = is_running and ended.state in SUCCEEDED
+        opened.left_keys = bool(ended.details.get("left"))
 
 
 def carry_out(state: State, repair: Repair, opened: Opened, plan: KeyPlan) -> Repair:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_FEWEST_PLACES = 24
+_FEWEST_PLACES = 12
 _LOWEST_BAR = 4
 
 
@@ -15,7 +15,7 @@ def drift_chart(newest_first: list[dict[str, Any]]) -> dict[str, Any] | None:
     bars = [
         {
             "run": run,
-            "x": round(100 - (len(ended) - at) * step, 3),
+            "x": round(at * step, 3),
             "height": round(max(_LOWEST_BAR, 100 * run["differingRows"] / (most or 1)), 3),
         }
         for at, run in enumerate(ended)

@@ -20,8 +20,9 @@ def overview(visit: Visit) -> Response:
     pipelines = _gravest_first(visit.do(glance.with_pipeline_health, visit.every(list_pipelines)))
     datasets = _gravest_first(visit.do(glance.with_dataset_health, visit.every(list_datasets)))
     repairs = visit.do(glance.repairs_to_decide, Paging(_MOST_WAITING))
-    alerts = visit.do(glance.open_alerts, Paging(_MOST_WAITING))
+    alerts = visit.do(glance.open_alerts, Paging())
     listed = {repair["id"] for repair in repairs.items}
+    unlisted = [alert for alert in alerts.items if alert.get("repair") not in listed]
     # A manual compare opens no alert, but what it found still needs a person.
     explained = {each.get("pipeline") for each in [*repairs.items, *alerts.items]}
     unwell = [p for p in pipelines if tone_of(p["health"]) in ("bad", "warn") and p["name"] not in explained]
@@ -30,8 +31,8 @@ def overview(visit: Visit) -> Response:
         pipelines=pipelines,
         datasets=datasets,
         repairs=repairs,
-        alerts=[alert for alert in alerts.items if alert.get("repair") not in listed],
-        more_alerts=bool(alerts.next_cursor),
+        alerts=unlisted[:_MOST_WAITING],
+        more_alerts=bool(alerts.next_cursor or unlisted[_MOST_WAITING:]),
         unwell=unwell[:_MOST_WAITING],
     )
 

@@ -65,7 +65,7 @@ def _count(number: int, noun: str = "") -> str:
 
 def _prose(text: str) -> Markup:
     """Messages quote commands in backticks."""
-    return Markup(_COMMAND.sub(r"<code>\1</code>", escape(text)))
+    return Markup(_COMMAND.sub(r"<code>\1</code>", str(escape(text))))
 
 
 def _value(value: Any) -> str:

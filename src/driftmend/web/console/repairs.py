@@ -16,7 +16,6 @@ from driftmend.web.console.routing import Screens
 from driftmend.web.console.visits import Visit
 
 screens = Screens()
-_ROWS_SHOWN = 100
 
 
 @screens.get("/repairs")
@@ -35,7 +34,7 @@ def repairs(visit: Visit) -> Response:
 def repair(visit: Visit, repair_id: str) -> Response:
     found = visit.do(operations.show_repair, repair_id)
     if found["kind"] == "keys":
-        rows = changed_rows(visit.state, visit.do(operations.get_repair, repair_id), _ROWS_SHOWN)
+        rows = changed_rows(visit.state, visit.do(operations.get_repair, repair_id))
         return visit.show("repairs/repair", repair=found, rows=rows)
     queue = list(walk(partial(contract.list_queue, visit.state, visit.actor, writer=found["writer"])))
     return visit.show("repairs/repair", repair=found, queue=queue, diff=read_unified(found["diff"] or ""))
