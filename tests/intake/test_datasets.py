@@ -269,3 +269,15 @@ def test_one_is_not_true(site):
     site.alias("d", "in", "m", "n")
     assert site.send("in", [{"n": 1, "m": True}, {"n": True}, {"any": 1}])["held"] == 3
     assert site.do(erasing.erase, "d", where={"n": "1"})["held"] == 1
+
+
+def test_kept_values_of_any_name_and_type_fill_their_columns(any_site):
+    odd = ['a"b', "c\\d", "(e+", "é 50%", "x" * 200, *(f"f{n}" for n in range(120))]
+    feed(any_site, key="id", id="integer")
+    row = {"id": 1, **ROW, **dict.fromkeys(odd, "v")}
+    any_site.send("in", [row, *({"id": 2 + at, name: "v"} for at, name in enumerate(odd[:5]))])
+    fields = dict(zip(ROW, KINDS, strict=True)) | dict.fromkeys(odd, "string")
+    assert any_site.update("d", key="id", id="integer", **fields)["replayed"]["filled"] == 6
+    assert any_site.rows("d")[0] == row
+    any_site.send("in", {"id": 1})
+    assert any_site.rows("d")[0] == dict.fromkeys(row) | {"id": 1}

@@ -60,7 +60,7 @@ def test_kept_values_fill_a_new_field_but_never_replace_a_value(any_site):
     for sent in ({"count": "4", "x": "y"}, {"count": "5", "seats": "6"}, {"count": "many"}):
         any_site.submit("p", **sent)
     assert any_site.alias("d", "p", "count", "seats")["replayed"]["filled"] == 1
-    assert again(any_site, "p") == Replayed()
+    assert again(any_site, "p") == Replayed(unfit=2)
     assert [(row["seats"], row["_kept"]) for row in any_site.rows("d", details=True)] == [
         (4, {"x": "y"}),
         (6, {"count": "5"}),

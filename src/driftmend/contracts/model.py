@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 import jsonschema_rs
 
 from driftmend.contracts.fields import Field, flatten, read_fields
+from driftmend.contracts.jsontext import dump_json
 from driftmend.contracts.spelling import check_keywords
 from driftmend.errors import InvalidInput
 
@@ -71,6 +72,13 @@ class Contract:
         stem, part = split_brackets(name)
         found = names.get(stem)
         return found if found and (not part or found.kind == "object") else None
+
+    def for_parts(self) -> "Contract":
+        """For judging some fields of a row: it does not spend time on reporting the others as missing."""
+        # A field that refers to the whole schema still needs what that requires.
+        if '"$ref":"#"' in dump_json(self.schema):
+            return self
+        return Contract({k: v for k, v in self.schema.items() if k not in ("required", KEY, VERSION)})
 
     def with_alias(self, writer: str, name: str, field: str) -> "Contract":
         return self.with_aliases({**self.aliases, writer: {**self.aliases.get(writer, {}), name: field}})

@@ -3,16 +3,18 @@
 Each happens exactly once: the held row or kept value goes in the transaction that uses it.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from driftmend.contracts.jsontext import dump_json, load_json
+from driftmend.contracts.jsontext import dump_json, load_json, same_json
 from driftmend.contracts.judging import Verdict
 from driftmend.intake import causes, ledger
 from driftmend.intake.datasets.catalog import Dataset
+from driftmend.intake.datasets.updating import update_rows
 from driftmend.intake.datasets.versions import in_chunks, review_gaps
 from driftmend.intake.deriving import Outcome, derive, event_of, judge_values
 from driftmend.intake.history import load_submissions
@@ -150,16 +152,19 @@ def _as_it_was(writer: Writer, dataset: Dataset, row: Any, submission: Submissio
 
 
 def _fill_kept(db: sa.Connection, writer: Writer, dataset: Dataset, done: Replayed) -> None:
-    table, contract = dataset.layout.table, dataset.contract
+    table, contract = dataset.layout.table, dataset.contract.for_parts()
+    # Most changes declare none of the kept names, and the database can tell from how names start.
+    starts = "|".join(re.escape(dump_json(name[:20])[:-1]) for name in contract.names(writer.name))
     query = (
         sa.select(table, submissions.c.zone.label("_zone"))
         .outerjoin(submissions, submissions.c.id == table.c._submission_id)
-        .where(table.c._writer == writer.name, table.c._kept.is_not(None))
+        .where(table.c._writer == writer.name, sa.cast(table.c._kept, sa.Text).regexp_match(starts))
     )
+    kept_at = table.c.keys().index("_kept")
     for rows in in_chunks(db, query, table.c._row_id):
         changes = []
         for row in rows:
-            kept = load_json(row._mapping[table.c._kept])
+            kept = load_json(row[kept_at])
             declared = {name: field.name for name in kept if (field := contract.resolve(name, writer.name))}
             if declared:
                 verdict = judge_values(
@@ -169,9 +174,9 @@ def _fill_kept(db: sa.Connection, writer: Writer, dataset: Dataset, done: Replay
                 left = {name: value for name, value in kept.items() if declared.get(name) not in settled}
                 done.unfit += any(name in declared and value != [] for name, value in left.items())
                 if len(left) < len(kept):
-                    changes.append({**gains, "row": row[0], "_kept": dump_json(left) if left else None})
+                    changes.append((row[0], gains | {"_kept": dump_json(left) if left else None}))
                     done.filled += bool(gains)
-        _apply(db, table, changes)
+        update_rows(db, table, changes)
 
 
 def _fill_repointed(
@@ -190,31 +195,23 @@ def _fill_repointed(
             for row, place in zip(group, places, strict=True):
                 same = [outcome for outcome in derived.get(place, ()) if outcome.place == place]
                 if same and (gains := _gains(dataset, row, same[0].verdict, names)[0]):
-                    changes.append({**gains, "row": row[0]})
+                    changes.append((row[0], gains))
                     done.filled += 1
-        _apply(db, table, changes)
+        update_rows(db, table, changes)
 
 
 def _gains(dataset: Dataset, row: Any, verdict: Verdict, fields: set[str]) -> tuple[dict[str, Any], set[str]]:
     """The columns to set, and the fields whose value the row then has. A stored value is never replaced."""
-    layout, contract = dataset.layout, dataset.contract
-    stored = {name: value for name, value in layout.values_of(row).items() if value is not None}
-    refused = {fault.field for fault in verdict.faults if fault.kind == "invalid_value"} | {*contract.key}
-    offered = {name: value for name, value in verdict.row.items() if name in fields and name not in refused}
-    # False came from a box that looked unticked only because its tick arrived under the other name.
-    gains = {
-        name: value
-        for name, value in offered.items()
-        if name not in stored
-        or (stored[name] is False and value is True and row._mapping["_place"].isdigit())
-    }
-    settled = {name for name, value in offered.items() if name in gains or stored[name] == value}
-    return {layout.columns[name].key: layout.to_sql(name, value) for name, value in gains.items()}, settled
-
-
-def _apply(db: sa.Connection, table: sa.Table, changes: list[dict[str, Any]]) -> None:
-    shapes: dict[frozenset[str], list[dict[str, Any]]] = {}
-    for change in changes:
-        shapes.setdefault(frozenset(change), []).append(change)
-    for alike in shapes.values():
-        db.execute(table.update().where(table.c._row_id == sa.bindparam("row")), alike)
+    layout, gains, settled = dataset.layout, {}, set()
+    refused = [fault.field for fault in verdict.faults if fault.kind == "invalid_value"]
+    for name, value in verdict.row.items():
+        if name not in fields or name in refused or name in dataset.contract.key:
+            continue
+        stored = layout.value_of(row, name)
+        # False came from a box that looked unticked only because its tick arrived under the other name.
+        if stored is None or (stored is False and value is True and row._mapping["_place"].isdigit()):
+            gains[layout.columns[name].key] = layout.to_sql(name, value)
+        elif not same_json(stored, value):
+            continue
+        settled.add(name)
+    return gains, settled

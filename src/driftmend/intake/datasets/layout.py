@@ -98,6 +98,7 @@ class Layout:
         self.columns = {
             slot.field: self.table.c[f"c{at}"] for at, slot in enumerate(self.slots) if slot.field
         }
+        self.places = {slot.field: at for at, slot in enumerate(self.slots, 1) if slot.field}
         self.kinds = {slot.field: slot.kind for slot in self.slots if slot.field}
         self._dialect = dialect
 
@@ -119,13 +120,9 @@ class Layout:
             return _sqlite_instant
         return dump_json if kind in _DOCUMENTS else None
 
-    def values_of(self, row: Any) -> dict[str, Any]:
-        """Every field of a row that was selected from the whole table."""
-        return {
-            slot.field: self.from_sql(slot.field, row[at])
-            for at, slot in enumerate(self.slots, 1)
-            if slot.field
-        }
+    def value_of(self, row: Any, field: str) -> Any:
+        """From a row that was selected from the whole table."""
+        return self.from_sql(field, row[self.places[field]])
 
 
 @lru_cache(maxsize=1024)

@@ -51,8 +51,7 @@ def list_rows(
 
 
 def _builder(dataset: Dataset, details: bool) -> Callable[[Any], dict[str, Any]]:
-    layout, fields = dataset.layout, dataset.contract.fields
-    places = {slot.field: at for at, slot in enumerate(layout.slots, 1) if slot.field}
+    layout, fields, places = dataset.layout, dataset.contract.fields, dataset.layout.places
     current = [(name, places[name]) for name in fields]
     former = [(name, at) for name, at in places.items() if name not in fields]
     converted = [name for name in places if layout.is_converted(name)]

@@ -23,6 +23,7 @@ from driftmend.intake.datasets.layout import (
     same_column_type,
     table_name,
 )
+from driftmend.intake.datasets.updating import update_rows
 from driftmend.state.tables.intake import contract_versions, datasets
 
 MAX_COLUMNS = 1500
@@ -166,7 +167,7 @@ def _alter_table(db: sa.Connection, before: Layout, after: Layout) -> None:
 def _convert_column(db: sa.Connection, before: Layout, after: Dataset, name: str, old_key: str) -> None:
     table, field = after.layout.table, after.contract.fields[name]
     reading = Reading(True, after.contract.time_zone)
-    update = table.update().where(table.c._row_id == sa.bindparam("row"))
+    key = after.layout.columns[name].key
     stored = sa.select(table.c._row_id, table.c[old_key]).where(table.c[old_key].is_not(None))
     for rows in in_chunks(db, stored, table.c._row_id):
         changes = []
@@ -180,8 +181,8 @@ def _convert_column(db: sa.Connection, before: Layout, after: Dataset, name: str
                     f"{name!r} cannot become of type {field.kind}: in row {row_id} the value {problem}.",
                     "Nothing was changed. Correct that row, or add a field under a new name.",
                 ) from None
-            changes.append({"row": row_id, after.layout.columns[name].key: after.layout.to_sql(name, value)})
-        db.execute(update, changes)
+            changes.append((row_id, {key: after.layout.to_sql(name, value)}))
+        update_rows(db, table, changes)
 
 
 def in_chunks(

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from driftmend.contracts.jsontext import dump_json
 from driftmend.intake.datasets.catalog import Dataset
+from driftmend.intake.datasets.updating import update_rows
 from driftmend.intake.deriving import order_of
 from driftmend.intake.ledger import insert_rows, stored_instant
 
@@ -95,21 +96,18 @@ def _insert(db: sa.Connection, dataset: Dataset, rows: Sequence[NewRow]) -> None
 
 def _replace(db: sa.Connection, dataset: Dataset, rows: list[tuple[int, NewRow]]) -> None:
     layout = dataset.layout
-    changes = [
-        {
-            # Former fields are cleared too, or they would show the replaced row's values.
-            **{
-                column.key: layout.to_sql(name, row.values.get(name))
-                for name, column in layout.columns.items()
-            },
-            "row": row_id,
+
+    def replacing(row: NewRow) -> dict[str, Any]:
+        # Former fields are cleared too, or they would show the replaced row's values.
+        fields = {
+            column.key: layout.to_sql(name, row.values.get(name)) for name, column in layout.columns.items()
+        }
+        return fields | {
             "_kept": dump_json(row.kept) if row.kept else None,
             "_writer": row.writer,
             "_received_at": row.received_at,
             "_submission_id": row.submission_id,
             "_place": row.place,
         }
-        for row_id, row in rows
-    ]
-    if changes:
-        db.execute(layout.table.update().where(layout.table.c._row_id == sa.bindparam("row")), changes)
+
+    update_rows(db, layout.table, ((row_id, replacing(row)) for row_id, row in rows))
