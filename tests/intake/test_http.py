@@ -159,10 +159,12 @@ def test_each_visitor_has_a_rate_of_their_own(site, monkeypatch, travel):
     now = clock.now()
     monkeypatch.setattr(clock, "now", lambda: now)
     site.do(publishing.set_page, "open", rate_per_minute=2)
-    app = create_app(site.state)
 
     def post(address):
-        return TestClient(app, client=(address, 1)).post("/p/default/open", data={"email": "a"})
+        """Each post goes to another server."""
+        return TestClient(create_app(site.state), client=(address, 1)).post(
+            "/p/default/open", data={"email": "a"}
+        )
 
     visitors = ["2001:db8::1", "2001:db8::2", "2001:db8::3", "192.0.2.1"]
     assert [post(each).status_code for each in visitors] == [202, 202, 429, 202]

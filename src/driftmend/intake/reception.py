@@ -49,12 +49,12 @@ class Reception:
 
     def __init__(self, state: State, own_origin: str | None = None) -> None:
         self._state, self._own_origin = state, own_origin
-        self._rates, self._known = Rates(), KnownWriters()
+        self._known = KnownWriters()
 
     def receive(self, posts: Sequence[Post]) -> None:
-        admitted = []
+        admitted, rates = [], Rates()
         with self._state.read() as db:
-            door = _Door(self._state, db, self._known, self._rates, self._own_origin)
+            door = _Door(self._state, db, self._known, rates, self._own_origin)
             for post in posts:
                 try:
                     admitted.append((post, door.admit(post)))
@@ -62,18 +62,20 @@ class Reception:
                     raise
                 except Exception as error:
                     post.answer = error
-        if admitted:
-            self._commit(admitted)
+        if admitted or rates.spent:
+            self._commit(admitted, rates)
 
-    def _commit(self, admitted: list[tuple[Post, Arrival]]) -> None:
+    def _commit(self, admitted: list[tuple[Post, Arrival]], rates: Rates) -> None:
         try:
             with self._state.write() as db:
                 accept(db, [arrival for _, arrival in admitted])
+                rates.save(db)
         except Exception as error:
             if len(admitted) > 1 and not isinstance(error, DriftmendError):
                 # One submission that cannot be stored must not take the others with it.
                 for each in admitted:
-                    self._commit([each])
+                    self._commit([each], Rates())
+                self._commit([], rates)
                 return
             for _, arrival in admitted:
                 arrival.answer = error
@@ -133,7 +135,7 @@ class _Door:
             if not (actor and actor.workspace_id == page.workspace_id and actor.may(Role.EDITOR)):
                 self._check_origin(post, page)
                 per_minute = page.settings.get("ratePerMinute", DEFAULT_PER_MINUTE)
-                self._rates.spend(page.id, post.visitor, per_minute, clock.now())
+                self._rates.spend(self._db, page.id, post.visitor, per_minute)
             return page
         if not actor and (ticket := post.query.get("ticket")):
             actor = ticket_holder(self._state, self._db, page, ticket)

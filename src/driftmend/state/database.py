@@ -151,6 +151,8 @@ def _connect_sqlite(path: Path) -> Any:
             time.sleep(0.01)
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
+    # Erased values must be overwritten, and only some builds of SQLite do so unasked.
+    connection.execute("PRAGMA secure_delete = ON")
     return connection
 
 
