@@ -1,16 +1,25 @@
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from driftmend import oneoff
 from driftmend.cli.choices import Source, Target, with_choices
 from driftmend.cli.output import Exit, JsonFlag, print_json, say
+from driftmend.cli.pipeline_doctor import check_replication
 from driftmend.comparison.diagnosis import Diagnosis, diagnose
 from driftmend.engines import connect_pair
 
 
 @with_choices
-def doctor(source: Source, target: Target, choices: oneoff.Choices, as_json: JsonFlag = False) -> None:
+def doctor(
+    source: Source,
+    target: Target,
+    choices: oneoff.Choices,
+    capture: Annotated[
+        Literal["log", "trigger"] | None, typer.Option(help="Check for built-in replication instead.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
     """Show what links two databases, how far behind the target is, and what compare and repair still lack.
 
     Exits with 0 if nothing is lacking, and with 1 otherwise.
@@ -18,6 +27,8 @@ def doctor(source: Source, target: Target, choices: oneoff.Choices, as_json: Jso
     Example: driftmend doctor postgresql://app@primary/shop postgresql://app@replica/shop
     """
     options = oneoff.gather(**choices)
+    if capture:
+        check_replication(source, target, capture, options, as_json)
     with connect_pair(source, target, timeout=options.statement_timeout) as databases:
         found = diagnose(*databases, options)
     if as_json:

@@ -21,20 +21,23 @@ from driftmend.cli.output import (
 from driftmend.cli.session import enter, report, report_list
 from driftmend.errors import InvalidInput
 from driftmend.oneoff import Choices, gather
-from driftmend.pipelines import definition, scheduler, views
+from driftmend.pipelines import by_hand, definition, scheduler, views
 from driftmend.pipelines.definition import Capture, TargetChange
 from driftmend.pipelines.policy import PolicyChange, Scope
 from driftmend.pipelines.schedule import ScheduleChange
 from driftmend.state import State
 
-app = typer.Typer(help="Compare and repair a source's targets on a schedule.")
+app = typer.Typer(help="Replicate a source, and compare and repair its targets on a schedule.")
 
 Targets = Annotated[
     list[str] | None, typer.Option("--target", metavar="TARGET=URL", help="The first is the primary one.")
 ]
 RepairUrls = Annotated[
     list[str] | None,
-    typer.Option("--repair-url", metavar="TARGET=URL", help="A credential that only repairs use."),
+    typer.Option("--repair-url", metavar="TARGET=URL", help="A credential for writing only."),
+]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Let the first copy replace rows that a target table has.")
 ]
 TargetName = Annotated[str, typer.Option("--target", help="The target's name.")]
 
@@ -46,7 +49,10 @@ def create(
     choices: Choices,
     source: Annotated[str, typer.Option(metavar="URL", help="The database that is right.")],
     targets: Targets = None,
-    capture: Annotated[Capture, typer.Option(help="What replicates the source.")] = Capture.EXTERNAL,
+    capture: Annotated[
+        Capture, typer.Option(help="What replicates: something else, or driftmend by log or trigger.")
+    ] = Capture.EXTERNAL,
+    overwrite: Overwrite = False,
     repair_urls: RepairUrls = None,
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
@@ -58,7 +64,7 @@ def create(
     state, actor = enter(workspace)
     chosen = gather(**choices)
     definition.create_pipeline(
-        state, actor, name, source, _target_changes(targets, repair_urls), chosen, capture
+        state, actor, name, source, _target_changes(targets, repair_urls), chosen, capture, overwrite
     )
     _show(state, actor, name, as_json)
 
@@ -73,6 +79,7 @@ def edit(
     remove: Annotated[
         list[str] | None, typer.Option("--remove-target", metavar="TARGET", help="Drop a target.")
     ] = None,
+    overwrite: Overwrite = False,
     repair_urls: RepairUrls = None,
     workspace: WorkspaceOption = "default",
     as_json: JsonFlag = False,
@@ -86,7 +93,14 @@ def edit(
     chosen = gather(**choices)
     changes = _target_changes(targets, repair_urls)
     definition.edit_pipeline(
-        state, actor, name, source=source, changes=changes, remove=remove or [], options=chosen
+        state,
+        actor,
+        name,
+        source=source,
+        changes=changes,
+        remove=remove or [],
+        options=chosen,
+        overwrite=overwrite,
     )
     _show(state, actor, name, as_json)
 
@@ -182,10 +196,34 @@ def resume(
 
 
 @app.command()
-def delete(
-    name: str, yes: YesFlag = False, workspace: WorkspaceOption = "default", as_json: JsonFlag = False
+def retry(
+    name: str,
+    table: Annotated[str | None, typer.Option("--table", "-t", help="Only this table.")] = None,
+    target: pipeline_runs.OneTarget = None,
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
 ) -> None:
-    """Delete a pipeline and its runs.
+    """Let tables that have apply debt, or have stopped, go on.
+
+    Example: driftmend pipeline retry shop -t orders
+    """
+    done = by_hand.retry_table(*enter(workspace), name, table, target)
+    report(
+        done, as_json, f"A worker will try {', '.join(done['tables'])} again on {', '.join(done['retried'])}."
+    )
+
+
+@app.command()
+def delete(
+    name: str,
+    leave_source: Annotated[
+        bool, typer.Option("--leave-source", help="Leave the slot or triggers, at a source that is gone.")
+    ] = False,
+    yes: YesFlag = False,
+    workspace: WorkspaceOption = "default",
+    as_json: JsonFlag = False,
+) -> None:
+    """Delete a pipeline, its runs, and its slot or triggers at the source.
 
     Example: driftmend pipeline delete shop --yes
     """
@@ -194,7 +232,7 @@ def delete(
     if not confirm(f"Delete pipeline {name} and the history of its runs?", yes):
         say("Nothing was changed.", err=True)
         raise typer.Exit(Exit.REFUSED)
-    report(definition.delete_pipeline(state, actor, name), as_json, f"Deleted pipeline {name}.")
+    report(definition.delete_pipeline(state, actor, name, leave_source), as_json, f"Deleted pipeline {name}.")
 
 
 app.add_typer(pipeline_runs.app)
@@ -220,13 +258,26 @@ def _show(state: State, actor: Actor, name: str, as_json: bool) -> None:
         print_json(shown)
     else:
         say(f"Pipeline {name}", f"Source: {shown['source']}")
+        if stream := shown["replication"]:
+            kept = "" if stream["retainedBytes"] is None else f", retaining {stream['retainedBytes']:,} bytes"
+            waiting = "" if stream["readAt"] else ". It starts with `driftmend work` or `driftmend serve`"
+            say(f"Capture: {shown['capture']}, as {stream['name']}{kept}{waiting}")
         for target in shown["targets"]:
             marks = [mark for mark in ("primary", "paused") if target[mark]]
             say(f"Target {target['name']}: {target['url']}" + "".join(f" ({mark})" for mark in marks))
         say(*_schedule_lines(shown), "")
-        columns = ["table", "target", "phase", "reason"]
-        print_table(columns, ([table[column] for column in columns] for table in shown["tables"]))
+        headings = ["table", "target", "phase", *(["lag", "waiting keys"] if stream else []), "reason"]
+        print_table(headings, ([_cells(table)[each] for each in headings] for table in shown["tables"]))
     _warn(shown)
+
+
+def _cells(table: dict[str, Any]) -> dict[str, Any]:
+    copied, lag = table["copied"], table["lagSeconds"]
+    return table | {
+        "lag": None if lag is None else f"{lag:,.1f} s",
+        "waiting keys": table["pendingKeys"],
+        "reason": table["reason"] or (copied and f"{copied['rows']:,} of about {copied['of']:,} rows"),
+    }
 
 
 def _schedule_lines(shown: dict[str, Any]) -> list[str]:
@@ -244,5 +295,8 @@ def _schedule_lines(shown: dict[str, Any]) -> list[str]:
 
 
 def _warn(shown: dict[str, Any]) -> None:
-    for warning in shown["warnings"]:
+    errors = [f"Target {each['name']}: {each['error']}" for each in shown["targets"] if each["error"]]
+    if error := (shown["replication"] or {}).get("error"):
+        errors.append(f"Source: {error}")
+    for warning in [*shown["warnings"], *errors]:
         say(f"Warning: {warning}", err=True, colour="yellow")

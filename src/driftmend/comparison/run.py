@@ -127,7 +127,7 @@ class _Run:
         self._on_difference = on_difference
         self._options = options
         self._on_progress = on_progress
-        self.tables = [_blank_report(each) for each in pairing.tables]
+        self.tables = [blank_report(each) for each in pairing.tables]
         self._pairs = {p: r for p, r in zip(pairing.tables, self.tables, strict=True) if isinstance(p, Pair)}
         self.mistakes: list[Rejected] = []
         self.stream_errors = {link: link.stopped() for link in {pair.link for pair in self._pairs}}
@@ -208,7 +208,7 @@ class _Run:
             self._on_progress(progress)
 
 
-def _blank_report(entry: Pair | Refused) -> TableReport:
+def blank_report(entry: Pair | Refused) -> TableReport:
     if isinstance(entry, Refused):
         return TableReport(entry.label, entry.source, entry.target, refusal=entry.reason)
     names = {rule.columns[SOURCE].name: rule.columns[TARGET].name for rule in entry.rules}

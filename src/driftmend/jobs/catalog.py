@@ -5,10 +5,11 @@ from driftmend.intake import retention
 from driftmend.intake.events import capture
 from driftmend.jobs.housekeeping import tidy
 from driftmend.jobs.shapes import Duty, Job
-from driftmend.pipelines import by_hand, cycle, runs, scheduler, sharing
+from driftmend.pipelines import by_hand, cycle, debt, runs, scheduler, sharing
 from driftmend.repairs import operations, running
 from driftmend.repairs.contract.noise import ask_about_noise
 from driftmend.repairs.contract.review import review
+from driftmend.replication import status
 
 DUTIES = [
     Duty("expire approvals", operations.expire_approvals, every_seconds=30),
@@ -16,6 +17,8 @@ DUTIES = [
     Duty("ask about undeclared names", ask_about_noise, every_seconds=5),
     Duty("expire submissions", retention.expire, every_seconds=300),
     Duty("start scheduled compares", scheduler.start_due),
+    Duty("request repairs of apply debt", debt.request_repairs),
+    Duty("watch replication", status.watch, every_seconds=30),
     Duty("prune runs", runs.prune, every_seconds=3600),
     Duty("tidy", tidy, every_seconds=3600),
 ]

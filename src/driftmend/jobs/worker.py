@@ -13,6 +13,7 @@ from driftmend.errors import Conflict, DriftmendError
 from driftmend.jobs import catalog, crew
 from driftmend.jobs.housekeeping import end_pauses
 from driftmend.jobs.shapes import Duty, Job
+from driftmend.replication.running import Streams
 from driftmend.state import State, StateUnavailable, leases
 from driftmend.state.silence import RENEWAL_SECONDS, end_stalled_sessions
 
@@ -48,6 +49,7 @@ class Worker:
         self._wake = threading.Event()
         self._ended = threading.Event()
         self._stopping = False
+        self._streams = Streams(state, lambda: self._stopping)
 
     @property
     def busy(self) -> bool:
@@ -64,6 +66,8 @@ class Worker:
             with self._guarded("reading the state's clock"):
                 crew.warn_of_wrong_clock(self._state)
             while not self._stopping:
+                with self._guarded("starting replication"):
+                    self._streams.start_free()
                 with self._guarded("starting the job engine"):
                     self._engine()
                 self._tick(every_duty=False)
@@ -74,6 +78,8 @@ class Worker:
         """Do all that is due and all that follows from it."""
         with self._resources:
             self._begin()
+            with self._guarded("replication"):
+                self._streams.catch_up()
             while not self._stopping:
                 was_busy = self.busy
                 changed = self._tick(every_duty=not was_busy)
@@ -202,6 +208,7 @@ class Worker:
     def _wait_for_jobs(self) -> None:
         self._ended.set()
         deadline = time.monotonic() + STOP_WAIT_SECONDS
+        self._streams.close()
         while self.busy and time.monotonic() < deadline:
             self._sleep()
         for thread in self._threads:

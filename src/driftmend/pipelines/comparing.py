@@ -12,10 +12,9 @@ import sqlalchemy as sa
 
 from driftmend.alerts.records import Severity, close_alert, open_alert, opened_at
 from driftmend.comparison.options import Options
-from driftmend.comparison.pairing import Pairing, pair_tables
+from driftmend.comparison.pairing import Pairing
 from driftmend.comparison.report import Report, TableReport
 from driftmend.comparison.run import OnProgress, Progress, compare_pairs
-from driftmend.engines import connect_pair
 from driftmend.engines.database import Database
 from driftmend.errors import DriftmendError
 from driftmend.pipelines import differences, findings, limits, planning, records, scans, scheduler
@@ -23,6 +22,7 @@ from driftmend.pipelines.findings import Finding
 from driftmend.pipelines.policy import Policy, Scope
 from driftmend.pipelines.records import Pipeline, Target
 from driftmend.pipelines.runs import Trigger
+from driftmend.replication.linking import linked
 from driftmend.state import State, StateUnavailable
 from driftmend.state.leases import Lease, LeaseLost
 from driftmend.state.tables.pipelines import comparisons, pipelines, runs, targets
@@ -106,9 +106,8 @@ def paired(
     state: State, pipeline: Pipeline, target: Target, scheduled: bool
 ) -> Iterator[tuple[tuple[Database, Database], Pairing, Options]]:
     options = _options(pipeline, target, scheduled)
-    urls = pipeline.source_url(state), target.reading_url(state)
-    with connect_pair(*urls, timeout=options.statement_timeout) as databases:
-        yield databases, pair_tables(*databases, options), options
+    with linked(state, pipeline.access(state, target, options)) as opened:
+        yield opened.databases, opened.pairing, options
 
 
 def _policy_for(run: Any, pipeline: Pipeline, target: Target) -> Policy | None:

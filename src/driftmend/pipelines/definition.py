@@ -1,6 +1,7 @@
 """Creating, editing and deleting pipelines. Nothing is stored until every connection has worked."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -19,9 +20,12 @@ from driftmend.pipelines.connections import is_own_file, is_private_file, storab
 from driftmend.pipelines.records import Pipeline, Target
 from driftmend.pipelines.schedule import Schedule
 from driftmend.pipelines.scheduler import withdraw_repairs
-from driftmend.pipelines.survey import Survey, TargetUrls, survey
+from driftmend.pipelines.survey import Survey, TargetUrls, survey, survey_for_capture
 from driftmend.repairs import records as repair_records
+from driftmend.repairs.records import Repair
 from driftmend.repairs.states import HOLDS_SLOT, RepairState
+from driftmend.replication import control
+from driftmend.replication.records import Stage, add_stream, find_stream
 from driftmend.state import State, leases
 from driftmend.state.names import checked_name
 from driftmend.state.sql import upsert
@@ -29,12 +33,15 @@ from driftmend.state.tables.pipelines import pipelines, targets
 from driftmend.state.tables.repairs import repairs
 
 MAX_TARGETS = 100
+_NO_FIRST_COPY = "--overwrite is for the first copy, which only --capture log and trigger make."
 
 
 class Capture(StrEnum):
     """What carries the source's changes to the targets."""
 
     EXTERNAL = "external"
+    LOG = "log"
+    TRIGGER = "trigger"
 
 
 @dataclass(frozen=True)
@@ -54,12 +61,19 @@ def create_pipeline(
     wanted: Sequence[TargetChange],
     options: Options,
     capture: Capture = Capture.EXTERNAL,
+    overwrite: bool = False,
 ) -> None:
+    """`overwrite` lets our own first copy replace the rows that a target table has."""
     actor.require(Role.ADMIN)
     checked_name(name, "pipeline")
     source = storable_url(state, actor, source)
     urls = _changed_targets(state, actor, {}, wanted)
-    seen = survey(source, urls, options)
+    if capture != Capture.EXTERNAL:
+        seen = survey_for_capture(source, urls, options, capture, filled=None if overwrite else {})
+    elif overwrite:
+        raise InvalidInput(_NO_FIRST_COPY, field="overwrite")
+    else:
+        seen = survey(source, urls, options)
     with state.write() as db:
         added = upsert(db, pipelines).values(
             workspace_id=actor.workspace_id,
@@ -75,6 +89,9 @@ def create_pipeline(
                 f"A pipeline named {name} already exists.", "Change it with `driftmend pipeline edit`."
             )
         _store_targets(state, db, pipeline_id, urls, seen)
+        if capture != Capture.EXTERNAL:
+            add_stream(db, pipeline_id)
+            control.follow_definition(db, pipeline_id, records.get(db, pipeline_id).inventory, (), overwrite)
         _audit(db, actor, "pipeline.create", records.get(db, pipeline_id))
 
 
@@ -87,6 +104,7 @@ def edit_pipeline(
     changes: Sequence[TargetChange] = (),
     remove: Sequence[str] = (),
     options: Options | None = None,
+    overwrite: bool = False,
 ) -> None:
     actor.require(Role.ADMIN)
     with state.read() as db:
@@ -98,7 +116,12 @@ def edit_pipeline(
     options = options or Options.from_json(old.options)
     if options.to_json() != old.options and not actor.is_operator:
         _require_no_private_file(state, [source, *(each.reading for each in urls.values())])
-    seen = survey(source, urls, options)
+    moved = [
+        t.id
+        for t in old.targets
+        if t.name in urls and _place(t.url) != _place(str(parse_url(urls[t.name].reading)))
+    ]
+    seen = _survey_edit(state, old, source, urls, options, moved, overwrite)
     with state.write() as db:
         if records.get(db, old.id, lock=True).revision != old.revision:
             raise Conflict(f"Pipeline {name} was edited meanwhile.", "Try again.")
@@ -117,17 +140,23 @@ def edit_pipeline(
             )
         for target in new.targets:
             findings.forget_all_but(db, new, target, new.inventory.values())
+        control.follow_definition(db, new.id, new.inventory, moved, overwrite)
         withdraw_repairs(db, actor, new, "The pipeline was edited before it started.")
         _refresh_credentials(state, db, old, new)
         runs.wake(db, new)
         _audit(db, actor, "pipeline.edit", new)
 
 
-def delete_pipeline(state: State, actor: Actor, name: str) -> dict[str, Any]:
-    """Its runs go with it. Its repairs stay, and can still be undone."""
+def delete_pipeline(state: State, actor: Actor, name: str, leave_source: bool = False) -> dict[str, Any]:
+    """Its runs and its capture at the source go with it. Its repairs stay, and can still be undone."""
     actor.require(Role.ADMIN)
-    with state.write() as db:
-        pipeline = records.find(db, actor, name, lock=True)
+    with state.read() as db:
+        found = records.find(db, actor, name)
+        stream = None if leave_source else find_stream(db, found.id)
+        for target in found.targets if stream else ():
+            _unsettled_repairs(state, db, found, target)
+    with control.removed_from_source(state, stream) if stream else nullcontext(), state.write() as db:
+        pipeline = records.get(db, found.id, lock=True)
         for target in pipeline.targets:
             _close_repairs(state, db, actor, pipeline, target)
         close_alerts(db, actor.workspace_id, pipeline.alert_prefix, "The pipeline was deleted.", quietly=True)
@@ -151,6 +180,36 @@ def set_paused(state: State, actor: Actor, name: str, target_name: str, paused: 
             audit.record(
                 db, actor, "pipeline.pause" if paused else "pipeline.resume", name, target=target.name
             )
+
+
+def _survey_edit(
+    state: State,
+    old: Pipeline,
+    source: str,
+    urls: dict[str, TargetUrls],
+    options: Options,
+    moved: list[int],
+    overwrite: bool,
+) -> Survey:
+    with state.read() as db:
+        stream = find_stream(db, old.id)
+        begun = (
+            [each for each in stream.replicas(db) if each.stage != Stage.NEW or each.overwrite]
+            if stream
+            else []
+        )
+    if not stream:
+        if overwrite:
+            raise InvalidInput(_NO_FIRST_COPY, field="overwrite")
+        return survey(source, urls, options)
+    if _place(old.source) != _place(str(parse_url(source))):
+        control.check_same_source(state, stream, source)
+    filled = {
+        t.name: {each.table for each in begun if each.target_id == t.id}
+        for t in old.targets
+        if t.id not in moved
+    }
+    return survey_for_capture(source, urls, options, old.capture, stream.name, None if overwrite else filled)
 
 
 def _changed_targets(
@@ -219,29 +278,37 @@ def _store_targets(
         db.execute(added.on_conflict_do_update(index_elements=["pipeline_id", "name"], set_=columns))
 
 
-def _close_repairs(state: State, db: sa.Connection, actor: Actor, pipeline: Pipeline, target: Target) -> None:
+def _unsettled_repairs(state: State, db: sa.Connection, pipeline: Pipeline, target: Target) -> list[Repair]:
+    """Refuses if one of them is running."""
     unsettled = repairs.c.state.in_(HOLDS_SLOT | {RepairState.FAILED})
     at_work = leases.held(state, db, "repair:")
-    for repair in repair_records.select(db, unsettled, repairs.c.pipeline_id == pipeline.id):
-        if repair.target != target.name:
-            continue
+    found = repair_records.select(
+        db, unsettled, repairs.c.pipeline_id == pipeline.id, repairs.c.target == target.name
+    )
+    for repair in found:
         if f"repair:{repair.id}" in at_work:
             raise Conflict(
                 f"Repair {repair.id} of target {target.name} is running.", "Try again when it has ended."
             )
+    return found
+
+
+def _close_repairs(state: State, db: sa.Connection, actor: Actor, pipeline: Pipeline, target: Target) -> None:
+    for repair in _unsettled_repairs(state, db, pipeline, target):
         end = RepairState.EXPIRED if repair.state == RepairState.AWAITING_APPROVAL else RepairState.DISMISSED
         repair_records.move(db, repair, end, "Its target or pipeline was removed.", actor=actor)
 
 
+def _place(shown: str) -> str:
+    """A URL without its login and options."""
+    return shown.partition("?")[0].rpartition("@")[2]
+
+
 def _refresh_credentials(state: State, db: sa.Connection, old: Pipeline, new: Pipeline) -> None:
     """Give earlier repairs the new passwords, for retry and undo, but never point one at another database."""
-
-    def place(shown: str) -> str:
-        return shown.partition("?")[0].rpartition("@")[2]
-
     for target in new.targets:
         before = next((each for each in old.targets if each.name == target.name), None)
-        if not before or (place(old.source), place(before.url)) != (place(new.source), place(target.url)):
+        if not before or (_place(old.source), _place(before.url)) != (_place(new.source), _place(target.url)):
             continue
         was, now = old.repair_secrets(state, before), new.repair_secrets(state, target)
         urls = {side: now[side] for side in ("source", "target")}

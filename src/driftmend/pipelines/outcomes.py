@@ -10,13 +10,11 @@ from driftmend.pipelines.findings import Finding
 from driftmend.pipelines.records import Pipeline
 from driftmend.pipelines.runs import Cycle
 from driftmend.repairs import records as repair_records
+from driftmend.repairs.keys.recording import SOURCE_TABLES
 from driftmend.repairs.records import Repair
 from driftmend.repairs.states import HOLDS_SLOT, SUCCEEDED, RepairState
 from driftmend.state.tables.pipelines import runs
 from driftmend.state.tables.repairs import repairs
-
-# The detail of a pipeline's repair that names its source tables.
-SOURCE_TABLES = "sourceTables"
 
 
 def note_late_repair(db: sa.Connection, pipeline: Pipeline, repair: Repair) -> None:

@@ -7,10 +7,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from driftmend.access.actors import Actor
+from driftmend.comparison.options import Options
 from driftmend.engines.catalog import TableName
 from driftmend.errors import NotFound
 from driftmend.pipelines.limits import unconfirmed_lag
 from driftmend.pipelines.schedule import Schedule
+from driftmend.replication.linking import Access
 from driftmend.state import State
 from driftmend.state.tables.pipelines import pipelines, targets
 
@@ -77,6 +79,11 @@ class Pipeline:
 
     def source_url(self, state: State) -> str:
         return str(state.vault.unseal(self.sealed_source))
+
+    def access(self, state: State, target: Target, options: Options | None = None) -> Access:
+        """What a compare needs to connect."""
+        urls = self.source_url(state), target.reading_url(state)
+        return Access(self.id, target.name, urls, options or Options.from_json(self.options))
 
     def repair_secrets(self, state: State, target: Target) -> dict[str, Any]:
         """What a key repair needs to reconnect."""

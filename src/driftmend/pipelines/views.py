@@ -6,18 +6,25 @@ import sqlalchemy as sa
 
 from driftmend.access.actors import Actor, Role
 from driftmend.pipelines import records, runs
-from driftmend.pipelines.outcomes import SOURCE_TABLES
+from driftmend.pipelines.debt import DEBT_POLICY
+from driftmend.pipelines.findings import Finding
 from driftmend.pipelines.policy import Scope, policy_text
 from driftmend.pipelines.records import Pipeline
 from driftmend.pipelines.scheduler import is_held
 from driftmend.repairs import records as repair_records
+from driftmend.repairs.keys.recording import SOURCE_TABLES
 from driftmend.repairs.states import RepairState
+from driftmend.replication import halts, status
+from driftmend.replication.records import Halt, Stage, find_stream
 from driftmend.state import State
 from driftmend.state.columns import iso
 from driftmend.state.paging import Page, Paging, fetch_page
 from driftmend.state.tables.pipelines import findings, pipelines
 from driftmend.state.tables.pipelines import runs as runs_table
 from driftmend.state.tables.repairs import repairs
+
+# Findings that a stream has left behind, so that its table is simply streaming.
+_NO_NEWS = (Finding.MATCH, Finding.REPAIRED, Finding.INCONCLUSIVE, Finding.REFUSED)
 
 
 def list_pipelines(state: State, actor: Actor, paging: Paging) -> Page[dict[str, Any]]:
@@ -32,11 +39,15 @@ def show_pipeline(state: State, actor: Actor, name: str) -> dict[str, Any]:
     actor.require(Role.VIEWER)
     with state.read() as db:
         pipeline = records.find(db, actor, name)
-        return _summaries(db, [pipeline])[0] | {
+        stream, [summary] = find_stream(db, pipeline.id), _summaries(db, [pipeline])
+        for target in summary["targets"]:
+            target["error"] = stream and halts.outage(db, stream, stream.target(target["name"]))
+        return summary | {
+            "replication": stream and status.stream_json(db, stream),
             "scheduleHeld": is_held(db, pipeline),
             "warnings": _warnings(pipeline),
             "options": pipeline.options,
-            "tables": _tables(db, pipeline),
+            "tables": _tables(db, pipeline, status.tables_json(db, stream) if stream else {}),
         }
 
 
@@ -91,28 +102,43 @@ def _warnings(pipeline: Pipeline) -> list[str]:
     return found
 
 
-def _tables(db: sa.Connection, pipeline: Pipeline) -> list[dict[str, Any]]:
+def _tables(
+    db: sa.Connection, pipeline: Pipeline, streamed: dict[tuple[int, str], dict[str, Any]]
+) -> list[dict[str, Any]]:
     query = sa.select(findings).where(findings.c.target_id.in_([target.id for target in pipeline.targets]))
     known = {(row.target_id, row.table_name): row for row in db.execute(query)}
-    under_repair = {
-        (repair.target, table): "resyncing" if repair.details.get("resync") else "repairing"
-        for repair in repair_records.select(
-            db, repairs.c.state == RepairState.RUNNING, repairs.c.pipeline_id == pipeline.id
-        )
-        for table in repair.details[SOURCE_TABLES]
-    }
+    at_work = _under_repair(db, pipeline)
     shown = []
-    for table in pipeline.inventory.values():
+    for table in dict.fromkeys([*pipeline.inventory.values(), *(label for _, label in streamed)]):
         for target in pipeline.targets:
-            found = known.get((target.id, table))
-            resting = "paused" if target.paused else found.finding if found else "not compared"
+            found, own = known.get((target.id, table)), streamed.get((target.id, table), {})
+            phase, reason = (found.finding, found.reason) if found else ("not compared", None)
+            if own and (own["phase"] or not found or phase in _NO_NEWS):
+                phase, reason = own["phase"] or Stage.FOLLOWING, own["reason"]
+            if target.paused and phase not in list(Halt):
+                phase = "paused"
             shown.append(
-                {
-                    "table": table,
-                    "target": target.name,
-                    "phase": under_repair.get((target.name, table), resting),
-                    "reason": found and found.reason,
+                {"table": table, "target": target.name}
+                | status.NO_STREAM
+                | own
+                | {
+                    "phase": at_work.get((target.name, table), phase),
+                    "reason": reason,
                     "at": iso(found.at) if found else None,
                 }
             )
     return shown
+
+
+def _under_repair(db: sa.Connection, pipeline: Pipeline) -> dict[tuple[str | None, str], str]:
+    phases: dict[tuple[str | None, str], str] = {}
+    unfinished = repairs.c.state.in_([RepairState.QUEUED, RepairState.RUNNING])
+    for repair in repair_records.select(db, unfinished, repairs.c.pipeline_id == pipeline.id):
+        if DEBT_POLICY in repair.details:
+            phase = status.REPAIRING_DEBT
+        elif repair.state == RepairState.RUNNING:
+            phase = "resyncing" if repair.details.get("resync") else "repairing"
+        else:
+            continue
+        phases |= {(repair.target, table): phase for table in repair.details[SOURCE_TABLES]}
+    return phases

@@ -15,6 +15,7 @@ from driftmend.repairs import records
 from driftmend.repairs.kinds import kind_of
 from driftmend.repairs.records import Repair, Superseded, TargetTable
 from driftmend.repairs.states import SUCCEEDED, RepairState
+from driftmend.replication import turns
 from driftmend.state import State, leases
 from driftmend.state.tables.repairs import repair_tables, repairs
 
@@ -79,7 +80,7 @@ def end_pauses(db: sa.Connection) -> None:
 
 
 def table_lease(table: TargetTable) -> str:
-    return f"table:{table.database}:{table.name}"
+    return turns.table_lease(*table)
 
 
 @contextmanager

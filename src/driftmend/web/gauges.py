@@ -8,11 +8,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from driftmend import clock
 from driftmend.pipelines.views import last_run_ids
+from driftmend.state.columns import Instant
 from driftmend.state.tables.alerts import alerts, channels, outbox
 from driftmend.state.tables.intake import datasets, held_rows, queued_conversations, writers
-from driftmend.state.tables.pipelines import pipelines, runs
+from driftmend.state.tables.pipelines import pipelines, runs, targets
 from driftmend.state.tables.repairs import repairs
+from driftmend.state.tables.replication import batches, replicas, streams
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,60 @@ def _of_last_run(column: sa.ColumnElement[Any], workspace: int) -> sa.Select[*tu
     )
 
 
+class _Age(sa.TypeDecorator[float]):
+    """An instant, read as the seconds since."""
+
+    impl = Instant
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> float:
+        return max(0.0, (clock.now() - value).total_seconds()) if value else 0.0
+
+
+def _of_each_target(value: sa.ColumnElement[Any], workspace: int) -> sa.Select[*tuple[Any, ...]]:
+    names = (pipelines.c.name.label("pipeline"), targets.c.name.label("target"))
+    joined = pipelines.join(targets).join(replicas).outerjoin(batches)
+    return (
+        sa.select(*names, value)
+        .select_from(joined)
+        .where(pipelines.c.workspace_id == workspace)
+        .group_by(*names)
+    )
+
+
+def _of_each_stream(value: sa.ColumnElement[Any], workspace: int) -> sa.Select[*tuple[Any, ...]]:
+    query = sa.select(pipelines.c.name.label("pipeline"), value).join_from(pipelines, streams)
+    return query.where(pipelines.c.workspace_id == workspace, value.is_not(None))
+
+
 GAUGES = [
+    Gauge(
+        "replication_lag_seconds",
+        "How long the oldest captured change has waited for a target.",
+        partial(_of_each_target, sa.func.min(batches.c.captured_at, type_=_Age)),
+    ),
+    Gauge(
+        "replication_pending_keys",
+        "Changed keys that wait for a target.",
+        partial(_of_each_target, sa.func.sum(batches.c.size)),
+    ),
+    Gauge(
+        "replication_halted_tables",
+        "Tables that have apply debt, have stopped or need a resync.",
+        partial(
+            _of_each_target, sa.func.count(sa.case((replicas.c.halt.is_not(None), replicas.c.id)).distinct())
+        ),
+    ),
+    Gauge(
+        "replication_read_timestamp_seconds",
+        "When a source's changes were last read to their end.",
+        partial(_of_each_stream, streams.c.read_at),
+    ),
+    Gauge(
+        "replication_retained_bytes",
+        "Log that a source keeps for a pipeline.",
+        partial(_of_each_stream, streams.c.retained_bytes),
+    ),
     Gauge(
         "differing_rows",
         "Rows that differed in a pipeline's last compare.",

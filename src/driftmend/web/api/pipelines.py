@@ -1,3 +1,6 @@
+from typing import Annotated
+
+from fastapi import Query
 from fastapi.responses import StreamingResponse
 from pydantic import StrictBool, StrictInt
 
@@ -40,12 +43,14 @@ class NewPipeline(Connections):
     name: str
     tables: list[str] | None = None
     capture: Capture = Capture.EXTERNAL
+    overwrite: StrictBool = False
 
 
 class PipelineChange(Body):
     source: str | None = None
     targets: list[TargetBody] | None = None
     remove_targets: list[str] | None = None
+    overwrite: StrictBool = False
     options: Object | None = None
 
 
@@ -69,6 +74,11 @@ class ResyncBody(Body):
     target: str | None = None
 
 
+class RetryBody(Body):
+    table: str | None = None
+    target: str | None = None
+
+
 class RepairBody(ResyncBody):
     maximum_keys: StrictInt = MAX_KEYS
     propose: StrictBool = False
@@ -85,7 +95,7 @@ def create_pipeline(state: Database, actor: Admin, body: NewPipeline) -> Object:
     """The first target is the primary one. `options` is the options file of `compare`, as JSON."""
     options = Options.from_json(body.options, "options").updated(select=body.tables)
     definition.create_pipeline(
-        state, actor, body.name, body.source, _changes(body.targets), options, body.capture
+        state, actor, body.name, body.source, _changes(body.targets), options, body.capture, body.overwrite
     )
     return views.show_pipeline(state, actor, body.name)
 
@@ -112,14 +122,21 @@ def edit_pipeline(state: Database, actor: Admin, name: str, body: PipelineChange
         source=body.source,
         changes=_changes(body.targets or []),
         remove=body.remove_targets or [],
+        overwrite=body.overwrite,
         options=None if body.options is None else Options.from_json(body.options, "options"),
     )
     return views.show_pipeline(state, actor, name)
 
 
 @router.delete("/pipelines/{name}")
-def delete_pipeline(state: Database, actor: Admin, name: str) -> Object:
-    return definition.delete_pipeline(state, actor, name)
+def delete_pipeline(
+    state: Database,
+    actor: Admin,
+    name: str,
+    leave_source: Annotated[bool, Query(alias="leaveSource")] = False,
+) -> Object:
+    """`leaveSource` leaves the slot or triggers, at a source that is gone."""
+    return definition.delete_pipeline(state, actor, name, leave_source)
 
 
 @router.patch("/pipelines/{name}/compare-schedule")
@@ -157,6 +174,12 @@ def repair_table(state: Database, actor: Editor, name: str, body: RepairBody) ->
 def resync_table(state: Database, actor: Editor, name: str, body: ResyncBody) -> Object:
     queued = by_hand.request_resync(state, actor, name, body.table, body.target)
     return {"repairs": [repair.to_json() for repair in queued]}
+
+
+@router.post("/pipelines/{name}/retry")
+def retry_table(state: Database, actor: Editor, name: str, body: RetryBody) -> Object:
+    """Let a table that has apply debt or has stopped go on. Without `table`, all such tables."""
+    return by_hand.retry_table(state, actor, name, body.table, body.target)
 
 
 @router.post("/pipelines/{name}/targets/{target}/pause")

@@ -1,0 +1,152 @@
+"""Creating tables, and moving many rows at once. Each engine says how it differs."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from driftmend.engines import engine_module
+from driftmend.engines.capture import Problem
+from driftmend.engines.catalog import Column, Kind, Row, Table, TableName
+from driftmend.engines.database import Database
+from driftmend.engines.session import Rows, Session
+from driftmend.engines.urls import Url
+from driftmend.errors import InvalidInput
+
+_BYTES_A_FETCH = 4 << 20
+# A column of another database, and the one that takes its values.
+Columns = tuple[Column, Column]
+
+
+class Bulk(ABC):
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.sql = database.dialect
+
+    @abstractmethod
+    def type_for(self, column: Column, origin: Database, key_size: int) -> str:
+        """A type that holds every value of `origin`'s column. `key_size` is 0 unless it is in the key."""
+
+    @abstractmethod
+    def fetch(self, session: Session, query: str) -> Iterator[Rows]:
+        """A query's rows from one snapshot, a few megabytes at a time."""
+
+    @abstractmethod
+    def load(self, session: Session, table: Table, columns: Sequence[Column], rows: Sequence[Row]) -> None:
+        """Insert in the open transaction."""
+
+    def pipes(self, origin: Database, columns: Sequence[Columns]) -> bool:
+        """Whether `pipe` can carry each column of `origin` into its counterpart."""
+        return False
+
+    def pipe(
+        self, session: Session, table: Table, columns: Sequence[Columns], origin: Database, rows: str
+    ) -> int:
+        """Insert `origin`'s rows without looking at them, and count them. `rows` is what follows FROM."""
+        raise NotImplementedError
+
+    def begin(self, session: Session) -> None:
+        """Start a transaction in which no foreign key is checked or acts."""
+        session.begin()
+
+    def lock(self, session: Session, name: str) -> bool:
+        """Try to keep others with this name out until `unlock`. A file has one writer anyway."""
+        return True
+
+    def unlock(self, session: Session, name: str) -> None:  # noqa: B027 - most locks end with the transaction
+        """Called after the commit or the rollback."""
+
+    def evict(self, name: str) -> None:  # noqa: B027
+        """End the session that holds the lock."""
+
+    def schema_version(self) -> int | None:
+        """What changes with any table's definition, where reading those is slow."""
+        return None
+
+    def fires_triggers(self, table: Table) -> bool:
+        return False
+
+    def problems(self, existing: Sequence[TableName], missing: Sequence[TableName]) -> list[Problem]:
+        """What keeps these tables from being written, or created."""
+        return []
+
+    def among(self, key: Sequence[Column], keys: Sequence[Row]) -> str:
+        if len(key) == 1 and key[0].kind is Kind.INT and (numbers := plain_integers(keys)):
+            return f"{self.sql.quote(key[0].name)} IN ({numbers})"
+        return self.sql.key_in(key, keys)
+
+    def create(self, name: TableName, types: Mapping[str, str], key: Sequence[str]) -> None:
+        """Only the key is constrained: the source has checked the rest."""
+        quote = self.sql.quote
+        columns = "".join(f"{quote(column)} {kind}, " for column, kind in types.items())
+        table = self.sql.name(Table(name, ()))
+        schema = [f"CREATE SCHEMA {quote(name.schema)}"] if self._lacks_schema(name.schema) else []
+        self.define([*schema, f"CREATE TABLE {table} ({columns}PRIMARY KEY ({', '.join(map(quote, key))}))"])
+
+    def add_column(self, table: Table, name: str, kind: str) -> None:
+        self.define([f"ALTER TABLE {self.sql.name(table)} ADD COLUMN {self.sql.quote(name)} {kind}"])
+
+    def add_index(self, table: TableName, name: str, columns: Sequence[str]) -> None:
+        quote, indexed = self.sql.quote, self.sql.name(Table(table, ()))
+        self.define([f"CREATE INDEX {quote(name)} ON {indexed} ({', '.join(map(quote, columns))})"])
+
+    def define(self, statements: Sequence[str]) -> None:
+        self.database.write(statements)
+
+    def _lacks_schema(self, schema: str) -> bool:
+        query = "SELECT schema_name FROM information_schema.schemata"
+        return self.database.has_schemas and (schema,) not in self.database.read(query)
+
+
+def bulk_of(database: Database) -> Bulk:
+    bulk: Bulk = engine_module(database.url, "bulk").Loader(database)
+    return bulk
+
+
+def create_file(url: Url) -> None:
+    """Make an empty database, unless the URL leads to a server or a file that exists."""
+    if not url.path or url.path.exists():
+        return
+    if not os.access(url.path.parent, os.W_OK):
+        raise InvalidInput(f"Cannot create {url.path}: its folder is absent or read-only.", "Check the path.")
+    engine_module(url, "bulk").create_file(url.path)
+
+
+def plain_integers(keys: Sequence[Row]) -> str | None:
+    """One-column keys as a list, if all are whole numbers."""
+    values = [key[0] for key in keys]
+    return str(values)[1:-1] if set(map(type, values)) == {int} else None
+
+
+def fetched(cursor: Any) -> Iterator[Rows]:
+    """Rows may be of any size, so a fetch grows only as far as those seen so far allow."""
+    size = 16
+    while rows := cursor.fetchmany(size):
+        yield list(rows)
+        sample = rows[:: len(rows) // 64 + 1]
+        weight = sum(60 + (len(v) if isinstance(v, str | bytes) else 0) for row in sample for v in row)
+        size = max(1, min(size * 8, _BYTES_A_FETCH * len(sample) // weight))
+
+
+def integer_digits(column: Column) -> int:
+    """The most digits of an integer column. Up to 9 fit 32 bits, and up to 18 fit 64."""
+    declared = f"{column.type} {column.base}".lower()
+    unsigned = "unsigned" in declared or declared.startswith("u")
+    if "hugeint" in declared:
+        return 39
+    if column.loose or "bigint" in declared:
+        return 20 if unsigned and not column.loose else 18
+    return 18 if unsigned else 9
+
+
+def decimal_size(column: Column) -> tuple[int, int] | None:
+    """Precision and scale, where the engine holds the column to them."""
+    found = None if column.loose else re.search(r"\((\d+)(?:, ?(\d+))?\)", column.type)
+    size = (int(found[1]), int(found[2] or 0)) if found else None
+    return size if size and size[0] >= size[1] else None
+
+
+def is_time_of_day(column: Column, origin: Database) -> bool:
+    """MySQL's TIME is a duration, which only text holds elsewhere."""
+    return column.kind is Kind.TIME and origin.url.engine != "mysql"

@@ -1,0 +1,130 @@
+"""A source's change log. It tells which keys changed, never their values: those are read from the table.
+
+So a key may be told twice or needlessly, but never before its change can be read, and never not at all.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from driftmend.engines import engine_module
+from driftmend.engines.catalog import Column, ForeignKey, Kind, Row, Table, TableName, Value
+from driftmend.engines.database import Database
+from driftmend.errors import DriftmendError, InvalidInput
+
+KEYS_A_BATCH = 25_000
+
+
+class Gap(DriftmendError):
+    """Changes are gone from the log, and only a resync can make up for them."""
+
+
+class Undecodable(DriftmendError):
+    """The log holds something that we cannot read, so the position must not pass it."""
+
+
+class Problem(NamedTuple):
+    cause: str
+    fix: str
+    table: TableName | None = None  # if it stands in the way of one table only
+
+
+class Captured(NamedTuple):
+    table: Table
+    key: tuple[Column, ...]
+
+
+@dataclass
+class Changes:
+    keys: defaultdict[TableName, set[Row]] = field(default_factory=lambda: defaultdict(set))
+    # Those of the keys that came or went. Told only where that can set off a cascade that is not logged.
+    moved: defaultdict[TableName, set[Row]] = field(default_factory=lambda: defaultdict(set))
+    # Tables of which any row may have changed.
+    whole: set[TableName] = field(default_factory=set)
+    # Where to go on once these are stored, as JSON. None leaves the position as it is.
+    position: Any = None
+
+    def __len__(self) -> int:
+        return sum(map(len, self.keys.values())) + len(self.whole)
+
+
+class ChangeLog(ABC):
+    """`name` is unique to the pipeline, and starts the name of all that is made at the source."""
+
+    # The last read ended before the log did.
+    behind = False
+
+    def __init__(self, database: Database, name: str, tables: Sequence[Captured]) -> None:
+        self.database = database
+        self.name = name
+        self.tables = {each.table.name: each for each in tables}
+
+    @abstractmethod
+    def problems(self) -> list[Problem]:
+        """The settings, grants and tables that stand in the way. Asking changes nothing."""
+
+    @abstractmethod
+    def install(self, position: Any) -> Any:
+        """Capture these tables and no others, and return the position. With None, start from now."""
+
+    @abstractmethod
+    def remove(self) -> None: ...
+
+    def check(self, position: Any) -> None:  # noqa: B027 - a binary log tells only when it is read
+        """Raise `Gap` if changes since the position may be gone."""
+
+    @abstractmethod
+    def read(self, position: Any, *, to_now: bool) -> Iterator[Changes]:
+        """The changes at hand or, with `to_now`, all that are committed.
+
+        Asking for the next says that the last is stored durably, and lets the source forget it.
+        """
+
+    def uncaptured(self) -> set[TableName]:
+        """Tables whose changes no longer reach the log."""
+        return set()
+
+    def storage(self) -> dict[TableName, list[str]]:
+        """Names for the pieces in which tables are stored, where a piece can come or go unlogged."""
+        return {}
+
+    def keys_in(self, name: TableName, piece: str) -> str | None:
+        """A query for the keys of one piece, if there is one."""
+        return None
+
+    def cascades(self) -> list[ForeignKey]:
+        """The foreign keys whose actions on the captured tables are not logged."""
+        return []
+
+    def retained_bytes(self, position: Any) -> int | None:
+        """How much log the source keeps for us."""
+        return None
+
+    def close(self) -> None:  # noqa: B027 - most hold nothing
+        """Let go of connections of its own."""
+
+
+def open_log(database: Database, mode: str, name: str, tables: Sequence[Captured]) -> ChangeLog:
+    engine = database.url.engine
+    if engine == "duckdb":
+        raise InvalidInput("DuckDB has neither a change log nor triggers.", "Use --capture external.")
+    if (engine, mode) == ("sqlite", "log"):
+        raise InvalidInput("SQLite has no change log.", "Use --capture trigger.")
+    log: ChangeLog = engine_module(database.url, f"{mode}_capture").Log(database, name, tables)
+    return log
+
+
+def key_reader(column: Column) -> Callable[[bytes], Value]:
+    """What turns a key's text, as the engine prints it, into its value."""
+    if column.kind is Kind.INT:
+        return int
+    if column.kind is Kind.BOOL:
+        return lambda text: text.startswith(b"t")
+    if column.kind is Kind.DECIMAL:
+        return lambda text: Decimal(text.decode())
+    if column.kind is Kind.BYTES:
+        return lambda text: bytes.fromhex(text.decode().removeprefix("\\x"))
+    return (lambda text: text.decode().rstrip(" ")) if column.padded else bytes.decode

@@ -1,0 +1,85 @@
+"""Bulk reads and writes in DuckDB."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+
+from driftmend.engines.bulk import Bulk, decimal_size, fetched, integer_digits, is_time_of_day
+from driftmend.engines.capture import Problem
+from driftmend.engines.catalog import Column, Kind, Row, Table, TableName, Value
+from driftmend.engines.database import Database
+from driftmend.engines.duckdb.session import DuckDbSession
+from driftmend.engines.lines import NULL, SEPARATOR
+from driftmend.engines.session import BadValue, Rows, Session
+
+_TYPES = {
+    Kind.BOOL: "BOOLEAN",
+    Kind.FLOAT: "DOUBLE",
+    Kind.BYTES: "BLOB",
+    Kind.UUID: "UUID",
+    Kind.JSON: "JSON",
+    Kind.DATE: "DATE",
+}
+
+
+class Loader(Bulk):
+    def type_for(self, column: Column, origin: Database, key_size: int) -> str:
+        if column.kind is Kind.INT:
+            return {9: "INTEGER", 18: "BIGINT"}.get(integer_digits(column), "HUGEINT")
+        if column.kind is Kind.DECIMAL:
+            size = (38, 18) if column.loose else decimal_size(column)
+            return f"DECIMAL({size[0]},{size[1]})" if size and size[0] <= 38 else "VARCHAR"
+        if column.kind is Kind.TIMESTAMP:
+            return "TIMESTAMPTZ" if column.zoned else "TIMESTAMP"
+        return "TIME" if is_time_of_day(column, origin) else _TYPES.get(column.kind, "VARCHAR")
+
+    def fetch(self, session: Session, query: str) -> Iterator[Rows]:
+        assert isinstance(session, DuckDbSession)
+        with session._translated():
+            yield from fetched(session.connection.execute(query))
+
+    def load(self, session: Session, table: Table, columns: Sequence[Column], rows: Sequence[Row]) -> None:
+        """Each column goes as one text, since DuckDB takes long over each literal and each parameter."""
+        assert isinstance(session, DuckDbSession)
+        casts = [
+            f"from_hex(v{at})" if c.kind is Kind.BYTES else f"CAST(v{at} AS {c.type})"
+            for at, c in enumerate(columns)
+        ]
+        parts = ", ".join(f"unnest(string_split(?, '{SEPARATOR}')) AS v{at}" for at in range(len(columns)))
+        nulls = ", ".join(f"nullif(v{at}, '{NULL}') AS v{at}" for at in range(len(columns)))
+        texts = [_joined(values) for values in zip(*rows, strict=True)]
+        with session._translated():
+            session.connection.execute(
+                f"INSERT INTO {self.sql.name(table)} ({self.sql.names(columns)})"
+                f" SELECT {', '.join(casts)} FROM (SELECT {nulls} FROM (SELECT {parts}))",
+                texts,
+            )
+
+    def problems(self, existing: Sequence[TableName], missing: Sequence[TableName]) -> list[Problem]:
+        return [
+            Problem(f"DuckDB cannot put off the foreign key from {key.child} to {key.parent}.", "Remove it.")
+            for key in (self.database.foreign_keys(existing) if existing else [])
+        ]
+
+    def add_index(self, table: TableName, name: str, columns: Sequence[str]) -> None:
+        """A scan of one column is quick, and an index would keep columns from being added."""
+
+
+def create_file(path: Path) -> None:
+    duckdb.connect(path).close()
+
+
+def _joined(values: Sequence[Value]) -> str:
+    types = set(map(type, values))
+    if bytes in types:
+        values = [value.hex() if isinstance(value, bytes) else value for value in values]
+    elif Decimal in types:
+        values = [format(value, "f") if isinstance(value, Decimal) else value for value in values]
+    text = SEPARATOR.join([NULL if value is None else str(value) for value in values])
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise BadValue("a text is not valid UTF-8") from None
+    return text

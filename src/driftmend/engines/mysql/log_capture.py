@@ -1,0 +1,170 @@
+"""Capture from the binary log of MariaDB or MySQL. Nothing is made at the source."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import pymysql
+
+from driftmend.engines.capture import KEYS_A_BATCH, Changes, Gap, Problem
+from driftmend.engines.mysql.binlog_events import Events
+from driftmend.engines.mysql.binlog_rows import is_readable_key
+from driftmend.engines.mysql.captured import MySqlLog
+from driftmend.engines.mysql.dialect import text_literal
+from driftmend.engines.mysql.grants import Grants
+from driftmend.engines.mysql.session import MySqlSession
+from driftmend.engines.session import Denied, Rejected
+from driftmend.errors import Unavailable
+
+_DUMP, _WITHOUT_WAITING = 0x12, 1
+_CANNOT_READ_LOG = 1236
+
+
+class Log(MySqlLog):
+    @property
+    def _mariadb(self) -> bool:
+        return self.database.version.startswith("MariaDB")
+
+    def problems(self) -> list[Problem]:
+        wanted = {"log_bin": "ON", "binlog_format": "ROW", "binlog_row_metadata": "FULL"}
+        if self._mariadb:
+            wanted["log_bin_compress"] = "OFF"
+        else:
+            wanted |= {
+                "gtid_mode": "ON",
+                "binlog_transaction_compression": "OFF",
+                "binlog_row_value_options": "",
+            }
+        names = ", ".join(map(text_literal, wanted))
+        found = [
+            Problem(
+                f"{name} is {value}.",
+                "Start the server with --log-bin, or use --capture trigger."
+                if name == "log_bin"
+                else f"SET GLOBAL {name} = '{wanted[name]}'; and put that in the server's configuration.",
+            )
+            for name, value in self.database.read(f"SHOW GLOBAL VARIABLES WHERE variable_name IN ({names})")
+            if value != wanted[name]
+        ]
+        grants = Grants(self.database)
+        if not (
+            grants.on_server("REPLICATION SLAVE", "REPLICATION REPLICA")
+            and grants.on_server("REPLICATION CLIENT", "BINLOG MONITOR")
+        ):
+            grant = f"GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {grants.user};"
+            found.append(Problem("The user may not read the binary log.", grant))
+        elif not found:
+            only, ignored = (names.split(",") for names in self._status()[2:4])
+            found += [
+                Problem(f"The binary log leaves out {schema}.", "Change binlog-do-db or binlog-ignore-db.")
+                for schema in {name.schema for name in self.tables}
+                if schema in ignored or (any(only) and schema not in only)
+            ]
+        for name, (_, key) in self.tables.items():
+            found += [
+                Problem(
+                    f"The key {name.name}.{column.name} cannot be read from the log.",
+                    "Use --capture trigger.",
+                    name,
+                )
+                for column in key
+                if not is_readable_key(column)
+            ]
+        return found + self._cascade_problems()
+
+    def install(self, position: Any) -> Any:
+        return position or {"at": self._end(), "prepared": {}, "server": self._server()}
+
+    def remove(self) -> None:
+        """The server keeps its log for as long as it is set to, whoever reads it."""
+
+    def retained_bytes(self, position: Any) -> int | None:
+        file, offset = position["at"]
+        sizes = [
+            size for name, size, *_ in self.database.read("SHOW BINARY LOGS") if _order(name) >= _order(file)
+        ]
+        return max(0, int(sum(sizes) - offset))
+
+    def read(self, position: Any, *, to_now: bool) -> Iterator[Changes]:
+        end, start = self._end(), position["at"]
+        if end == start:
+            return
+        if self._server() != position["server"] or _order(*end) < _order(*start):
+            raise Gap("The source's binary log is not the one that was being read.")
+        for events in self._dump(start, position["prepared"]):
+            done = _order(events.file, events.offset) >= _order(*end)
+            while events.committed:
+                for earlier in self._dump(events.committed.pop(), {}):
+                    if earlier.at_prepare or len(earlier.changes) >= KEYS_A_BATCH:
+                        self._await_commit(events)
+                        yield earlier.changes
+                        earlier.changes = Changes()
+                    if earlier.at_prepare:
+                        break
+            if done or len(events.changes) >= KEYS_A_BATCH:
+                changes, events.changes = events.changes, Changes()
+                changes.position = position | {
+                    "at": end if done else events.began,
+                    "prepared": events.prepared,
+                }
+                self._await_commit(events)
+                yield changes
+            if done:
+                return
+        raise Unavailable(f"The binary log of {self.database.url} ended early.")
+
+    def _dump(self, start: Any, prepared: dict[str, Any]) -> Iterator[Events]:
+        """Yields after each event."""
+        with closing(MySqlSession(self.database.url, 60, lambda: False)) as session:
+            session.execute(
+                "SET @master_binlog_checksum = @@global.binlog_checksum,"
+                " @source_binlog_checksum = @@global.binlog_checksum, @mariadb_slave_capability = 4"
+            )
+            checksum = session.execute("SELECT @@global.binlog_checksum")[0][0] != "NONE"
+            events = Events(self.tables, start[0], start[1], checksum)
+            events.prepared = dict(prepared)
+            # PyMySQL has no public call for a command that is not a query.
+            connection: Any = session.connection
+            with session._translated():
+                request = struct.pack("<IHI", start[1], _WITHOUT_WAITING, 0) + start[0].encode()
+                connection._execute_command(_DUMP, request)
+                try:
+                    while not (packet := connection._read_packet()).is_eof_packet():
+                        events.feed(packet.get_all_data()[1:])
+                        yield events
+                except pymysql.Error as error:
+                    if error.args[0] == _CANNOT_READ_LOG:
+                        raise Gap(f"The binary log {start[0]} was purged or cannot be read.") from None
+                    raise
+
+    def _end(self) -> list[Any]:
+        """The log is written before the rows can be read. MariaDB tells how far they can be."""
+        if not self._mariadb:
+            return list(self._status()[:2])
+        status: dict[str, str] = dict(self.database.read("SHOW STATUS LIKE 'binlog_snapshot_%'"))
+        if not status["Binlog_snapshot_file"]:
+            raise Gap("The source's binary log is switched off.")
+        return [status["Binlog_snapshot_file"], int(status["Binlog_snapshot_position"])]
+
+    def _await_commit(self, events: Events) -> None:
+        if (
+            events.gtid
+            and self.database.read(f"SELECT WAIT_FOR_EXECUTED_GTID_SET('{events.gtid}', 30)")[0][0]
+        ):
+            raise Unavailable("A commit at the source is still waiting for a replica.")
+
+    def _status(self) -> tuple[Any, ...]:
+        try:
+            return self.database.read("SHOW MASTER STATUS")[0]
+        except Denied:
+            raise
+        except Rejected:
+            return self.database.read("SHOW BINARY LOG STATUS")[0]
+
+    def _server(self) -> int:
+        return int(self.database.read("SELECT @@server_id")[0][0])
+
+
+def _order(file: str, offset: int = 0) -> tuple[int, int]:
+    return int(file.rpartition(".")[2]), offset

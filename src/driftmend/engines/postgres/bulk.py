@@ -1,0 +1,192 @@
+"""Bulk reads and writes in PostgreSQL."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+
+from xxhash import xxh3_64_intdigest
+
+from driftmend.engines.bulk import (
+    Bulk,
+    Columns,
+    decimal_size,
+    fetched,
+    integer_digits,
+    is_time_of_day,
+    plain_integers,
+)
+from driftmend.engines.capture import Problem
+from driftmend.engines.catalog import Column, Kind, Row, Table, TableName
+from driftmend.engines.database import Database
+from driftmend.engines.postgres.dialect import text_literal
+from driftmend.engines.postgres.session import PostgresSession
+from driftmend.engines.session import Rejected, Rows, Session
+
+_TYPES = {
+    Kind.BOOL: "boolean",
+    Kind.FLOAT: "double precision",
+    Kind.BYTES: "bytea",
+    Kind.UUID: "uuid",
+    # jsonb refuses some documents that other engines hold.
+    Kind.JSON: "json",
+    Kind.DATE: "date",
+}
+_BYTES_A_WRITE = 1 << 17
+
+
+class Loader(Bulk):
+    def type_for(self, column: Column, origin: Database, key_size: int) -> str:
+        if origin.url.engine == "postgres":
+            for name in (column.type, {'"bit"': "bit varying"}.get(column.base, column.base)):
+                with suppress(Rejected):
+                    if self.database.read(f"SELECT to_regtype({text_literal(name)})::text")[0][0]:
+                        return name
+        if column.kind is Kind.INT:
+            return {9: "integer", 18: "bigint"}.get(digits := integer_digits(column), f"numeric({digits})")
+        if column.kind is Kind.DECIMAL:
+            return f"numeric({size[0]},{size[1]})" if (size := decimal_size(column)) else "numeric"
+        if column.kind is Kind.TIMESTAMP:
+            return "timestamptz" if column.zoned else "timestamp"
+        return "time" if is_time_of_day(column, origin) else _TYPES.get(column.kind, "text")
+
+    def among(self, key: Sequence[Column], keys: Sequence[Row]) -> str:
+        if len(key) == 1 and key[0].kind is Kind.INT and (numbers := plain_integers(keys)):
+            limit = 1 << {"smallint": 15, "integer": 31}.get(key[0].base, 63)
+            if min(keys) < (-limit,) or max(keys) >= (limit,):
+                numbers = plain_integers([each for each in keys if (-limit,) <= each < (limit,)]) or ""
+            # One constant is parsed many times faster than a list of them.
+            return f"{self.sql.quote(key[0].name)} = ANY ('{{{numbers}}}'::{key[0].base}[])"
+        return self.sql.key_in(key, keys)
+
+    def fetch(self, session: Session, query: str) -> Iterator[Rows]:
+        assert isinstance(session, PostgresSession)
+        with session._reading():
+            session.execute(f"{session._begin_read}; SET LOCAL cursor_tuple_fraction = 1")
+            with session.connection.cursor("driftmend_rows") as cursor:
+                cursor.execute(query.encode())
+                yield from fetched(cursor)
+
+    def load(self, session: Session, table: Table, columns: Sequence[Column], rows: Sequence[Row]) -> None:
+        assert isinstance(session, PostgresSession)
+        try:
+            with (
+                session._translated(),
+                session.connection.cursor().copy(self._copy_in(table, columns)) as copy,
+            ):
+                for row in rows:
+                    copy.write_row(row)
+        except UnicodeEncodeError:
+            raise Rejected("a text is not valid UTF-8") from None
+
+    def pipes(self, origin: Database, columns: Sequence[Columns]) -> bool:
+        return origin.url.engine == "postgres" and all(
+            a.type == b.type and a.base != "money" for a, b in columns
+        )
+
+    def pipe(
+        self, session: Session, table: Table, columns: Sequence[Columns], origin: Database, rows: str
+    ) -> int:
+        # The binary form of other types can hold numbers that mean something on one server only.
+        binary = all(ours.kind is not Kind.OTHER for _, ours in columns)
+        form = " (FORMAT binary)" * binary
+        # The cast is for a column whose type has just changed: its bytes must not pass for the old type's.
+        selected = ", ".join(
+            self.sql.quote(theirs.name) + f"::{theirs.base}" * binary for theirs, _ in columns
+        )
+        assert isinstance(session, PostgresSession)
+        cursor, copy_in = session.connection.cursor(), self._copy_in(table, [ours for _, ours in columns])
+        blocks = _copy_out(origin, f"COPY (SELECT {selected} FROM {rows}) TO STDOUT{form}")
+        with session._translated(), closing(blocks), cursor.copy(copy_in + form.encode()) as copy:
+            for block in blocks:
+                copy.write(block)
+        return cursor.rowcount
+
+    def begin(self, session: Session) -> None:
+        session.begin()
+        # The changes are forgotten once this commit returns.
+        session.execute(
+            "SELECT set_config('synchronous_commit', 'local', true)"
+            " WHERE current_setting('synchronous_commit') = 'off'"
+        )
+
+    def lock(self, session: Session, name: str) -> bool:
+        return bool(session.execute(f"SELECT pg_try_advisory_xact_lock({_lock_number(name)})")[0][0])
+
+    def evict(self, name: str) -> None:
+        self.database.read(
+            "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1"
+            f" AND (classid::bigint << 32 | objid::bigint) = {_lock_number(name)}"
+        )
+
+    def fires_triggers(self, table: Table) -> bool:
+        firing = "'A', 'O'" if self._checks_keys() else "'A', 'R'"
+        return bool(
+            self.database.read(
+                f"SELECT 1 FROM pg_trigger WHERE tgrelid = {text_literal(self.sql.name(table))}::regclass"
+                f" AND NOT tgisinternal AND tgenabled IN ({firing})"
+            )
+        )
+
+    def problems(self, existing: Sequence[TableName], missing: Sequence[TableName]) -> list[Problem]:
+        user, database = self.database.read(
+            "SELECT quote_ident(current_user), quote_ident(current_database())"
+        )[0]
+        found = []
+        if existing and (keys := self.database.foreign_keys(existing)) and self._checks_keys():
+            cause = f"The foreign key from {keys[0].child} to {keys[0].parent} would act on replicated rows."
+            found.append(Problem(cause, f"GRANT SET ON PARAMETER session_replication_role TO {user};"))
+        for schema in sorted({name.schema for name in missing}):
+            allowed = self.database.read(
+                "SELECT coalesce((SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace"
+                f" WHERE nspname = {text_literal(schema)}),"
+                " has_database_privilege(current_database(), 'CREATE'))"
+            )[0][0]
+            if not allowed:
+                place = (
+                    f"DATABASE {database}"
+                    if self._lacks_schema(schema)
+                    else f"SCHEMA {self.sql.quote(schema)}"
+                )
+                found.append(
+                    Problem("The user may not create tables.", f"GRANT CREATE ON {place} TO {user};")
+                )
+        return found
+
+    def _lacks_schema(self, schema: str) -> bool:
+        return not self.database.read(f"SELECT 1 FROM pg_namespace WHERE nspname = {text_literal(schema)}")
+
+    def _checks_keys(self) -> bool:
+        with self.database.session() as session:
+            checks = session.begin()
+            session.rollback()
+        return checks
+
+    def _copy_in(self, table: Table, columns: Sequence[Column]) -> bytes:
+        return f"COPY {self.sql.name(table)} ({self.sql.names(columns)}) FROM STDIN".encode()
+
+
+def _lock_number(name: str) -> int:
+    return xxh3_64_intdigest(name.encode()) >> 1
+
+
+def _copy_out(origin: Database, statement: str) -> Generator[bytearray, None, None]:
+    with origin.session() as session:
+        assert isinstance(session, PostgresSession)
+        with session._reading():
+            session.execute(session._begin_read)
+            libpq = session.connection.pgconn
+            libpq.exec_(statement.encode())
+            # Straight from libpq, as psycopg's own loop costs more for each row than both servers do.
+            take, block = libpq.get_copy_data, bytearray()
+            if libpq.error_message.strip():
+                raise Rejected(libpq.get_error_message().partition("\n")[0].removeprefix("ERROR:").strip())
+            while (row := take(0))[0] > 0:
+                block += row[1]
+                if len(block) > _BYTES_A_WRITE:
+                    yield block
+                    block = bytearray()
+            results = list(iter(libpq.get_result, None))
+            if failure := next((each.get_error_message() for each in results if each.error_message), None):
+                # Raises Unavailable if the connection is what failed.
+                session.rollback()
+                raise Rejected(failure.partition("\n")[0].removeprefix("ERROR:").strip())
+            yield block

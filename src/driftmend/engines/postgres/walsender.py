@@ -1,0 +1,85 @@
+"""A replication connection, for which psycopg has nothing above libpq's own calls."""
+
+import selectors
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+from psycopg.pq import DiagnosticField, ExecStatus
+
+from driftmend.engines.postgres.session import TEXT_SETTINGS, open_connection
+from driftmend.engines.urls import Url
+from driftmend.errors import Unavailable
+
+
+def lsn_text(lsn: int) -> str:
+    return f"{lsn >> 32:X}/{lsn & 0xFFFFFFFF:X}"
+
+
+class SlotInUse(Unavailable):
+    pass
+
+
+class WalSender:
+    def __init__(self, url: Url, name: str, start: int) -> None:
+        """`name` is both the slot's and the publication's."""
+        self._url = url
+        self._connection = open_connection(url, replication="database")
+        self._libpq = self._connection.pgconn
+        self._selector = selectors.DefaultSelector()
+        try:
+            with self._translated():
+                self._connection.execute(
+                    "; ".join(f"SET {n} = '{v}'" for n, v in TEXT_SETTINGS.items()).encode()
+                )
+                options = f"proto_version '1', publication_names '{name}'"
+                command = f"START_REPLICATION SLOT {name} LOGICAL {lsn_text(start)} ({options})"
+                if (result := self._libpq.exec_(command.encode())).status != ExecStatus.COPY_BOTH:
+                    raise self._error(result)
+                self._selector.register(self._libpq.socket, selectors.EVENT_READ)
+        except BaseException:
+            self.close()
+            raise
+
+    def receive(self, wait: float, most: int = 5000) -> list[bytes]:
+        """The messages at hand, after waiting up to `wait` seconds for the first."""
+        messages: list[bytes] = []
+        take = self._libpq.get_copy_data
+        with self._translated():
+            for pause in (0, wait):
+                if messages or (pause and not self._selector.select(pause)):
+                    break
+                self._libpq.consume_input()
+                for _ in range(most):
+                    size, data = take(1)
+                    if size <= 0:
+                        break
+                    messages.append(bytes(data))
+                if size < 0:
+                    raise self._error(self._libpq.get_result())
+        return messages
+
+    def confirm(self, lsn: int, *, ask: bool = False) -> None:
+        """Let the server drop its log up to `lsn`. With `ask` it answers how far it has read."""
+        with self._translated():
+            self._libpq.put_copy_data(struct.pack(">cQQQQ?", b"r", lsn, lsn, lsn, 0, ask))
+            self._libpq.flush()
+
+    def close(self) -> None:
+        self._selector.close()
+        self._connection.close()
+
+    def _error(self, result: psycopg.pq.abc.PGresult | None) -> Unavailable:
+        text = result and result.error_field(DiagnosticField.MESSAGE_PRIMARY)
+        in_use = result and result.error_field(DiagnosticField.SQLSTATE) == b"55006"
+        reason = text.decode(errors="replace") if text else "the server ended it"
+        return (SlotInUse if in_use else Unavailable)(f"The change stream of {self._url} stopped: {reason}.")
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise Unavailable(f"Lost the change stream of {self._url}: {reason}") from None

@@ -1,0 +1,121 @@
+"""Capture by triggers in SQLite."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from driftmend.engines.capture import Captured, Problem
+from driftmend.engines.catalog import Row, TableName
+from driftmend.engines.sqlite.dialect import text_literal
+from driftmend.engines.triggers import CHANGED, TriggerLog
+
+_KEY_COLUMNS = [f"k{at}" for at in range(8)]
+
+
+class Log(TriggerLog):
+    def problems(self) -> list[Problem]:
+        found = [
+            Problem(
+                f"The key of {name.name} has more than {len(_KEY_COLUMNS)} columns.",
+                "Leave the table out.",
+                name,
+            )
+            for name, captured in self.tables.items()
+            if len(captured.key) > len(_KEY_COLUMNS)
+        ]
+        if reason := self.database.read_only_reason():
+            found.append(
+                Problem(f"Triggers cannot be added: {reason}.", "Make the file and its folder writable.")
+            )
+        return found
+
+    def install(self, position: Any) -> Any:
+        # With no declared type a column keeps each value as it is. Numbers are never used twice.
+        columns = f"id INTEGER PRIMARY KEY AUTOINCREMENT, tag, event, {', '.join(_KEY_COLUMNS)}"
+        self.database.write(
+            [
+                *self._drops(),
+                *[f"DROP TABLE IF EXISTS {self.log}"] * (position is None),
+                f"CREATE TABLE IF NOT EXISTS {self.log} ({columns})",
+                *(
+                    each
+                    for tag, captured in self.tagged.items()
+                    for each in self._triggers(tag, captured).values()
+                ),
+            ]
+        )
+        return position or 0
+
+    def remove(self) -> None:
+        self.database.write([*self._drops(), f"DROP TABLE IF EXISTS {self.log}"])
+
+    def uncaptured(self) -> set[TableName]:
+        present = set(self._installed())
+        return {
+            captured.table.name
+            for tag, captured in self.tagged.items()
+            if not {
+                (name, captured.table.name.name)
+                for name in self._triggers(tag, captured)
+                if "_after_" in name
+            }
+            <= present
+        }
+
+    def _key(self, captured: Captured, stored: Sequence[Any]) -> Row:
+        return tuple(stored[: len(captured.key)])
+
+    def _installed(self) -> list[tuple[Any, ...]]:
+        return self.database.read(
+            f"SELECT name, tbl_name FROM sqlite_master WHERE type = 'trigger' AND name GLOB '{self.name}_*'"
+        )
+
+    def _drops(self) -> list[str]:
+        return [f"DROP TRIGGER {name}" for name, _ in self._installed()]
+
+    def _triggers(self, tag: str, captured: Captured) -> dict[str, str]:
+        quote, table = self.database.dialect.quote, self.database.dialect.quote(captured.table.name.name)
+        columns = ", ".join(_KEY_COLUMNS[: len(captured.key)])
+
+        def note(row: str, rest: str = "") -> str:
+            key = ", ".join(f"{row}.{quote(column.name)}" for column in captured.key)
+            return (
+                f"INSERT INTO {self.own.name} (tag, event, {columns}) SELECT '{tag}', {CHANGED}, {key}{rest};"
+            )
+
+        moved = " OR ".join(
+            f"OLD.{quote(c.name)} IS NOT NEW.{quote(c.name)} COLLATE BINARY" for c in captured.key
+        )
+        bodies = {
+            "AFTER INSERT": note("NEW"),
+            "AFTER UPDATE": note("NEW") + note("OLD", f" WHERE {moved}"),
+            "AFTER DELETE": note("OLD"),
+        }
+        # REPLACE deletes the rows in its way without firing a trigger, so those are noted beforehand.
+        if rivals := "".join(
+            note("rival", f" FROM {table} AS rival WHERE {each}") for each in self._rivals(captured)
+        ):
+            bodies |= {"BEFORE INSERT": rivals, "BEFORE UPDATE": rivals}
+        named = {f"{self.name}_{tag}_{event.lower().replace(' ', '_')}": event for event in bodies}
+        return {
+            name: f"CREATE TRIGGER {name} {event} ON {table} BEGIN {bodies[event]} END"
+            for name, event in named.items()
+        }
+
+    def _rivals(self, captured: Captured) -> list[str]:
+        """For each unique index, what finds the row that holds the new row's values."""
+        quote, indexes = self.database.dialect.quote, defaultdict(list)
+        for index, column, collation in self.database.read(
+            "SELECT i.name, c.name, c.coll"
+            f" FROM pragma_index_list({text_literal(captured.table.name.name)}) AS i,"
+            ' pragma_index_xinfo(i.name) AS c WHERE i."unique" AND c.key AND c.name IS NOT NULL'
+        ):
+            indexes[index].append((column, collation))
+        key = [(column.name, "BINARY") for column in captured.key]
+        return [
+            " AND ".join(
+                f"rival.{quote(name)} = NEW.{quote(name)} COLLATE {quote(order)}" for name, order in parts
+            )
+            for parts in indexes.values()
+            if parts != key
+        ]

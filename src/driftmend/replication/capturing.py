@@ -1,0 +1,330 @@
+"""Reading a source's log into batches. The position is stored in the commit that stores them."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from xxhash import xxh3_64_hexdigest
+
+from driftmend import clock
+from driftmend.engines import connect
+from driftmend.engines.bulk import bulk_of
+from driftmend.engines.capture import ChangeLog, Changes, Gap, Undecodable, open_log
+from driftmend.engines.catalog import TableName
+from driftmend.engines.database import Database
+from driftmend.errors import Unavailable
+from driftmend.replication import backlog, halts, turns
+from driftmend.replication.backlog import BatchKind
+from driftmend.replication.checks import source_problems
+from driftmend.replication.layout import Layout, SourceTable
+from driftmend.replication.records import Cascade, Halt, Stage, Stream, add_replicas, descendants
+from driftmend.state import State, leases
+from driftmend.state.leases import Lease
+from driftmend.state.tables.pipelines import pipelines
+from driftmend.state.tables.replication import replicas, streams
+
+# How often the catalog is read, for what no log tells.
+SURVEY_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class Mark(NamedTuple):
+    """What was seen of a captured table."""
+
+    key: list[str]
+    definition: str
+    pieces: list[str]
+
+
+def marks_of(stored: Any) -> dict[TableName, Mark]:
+    return {TableName(*name): Mark(*mark) for name, mark in stored.marks}
+
+
+@contextmanager
+def open_source(state: State, stream: Stream) -> Iterator[Database]:
+    url, timeout = state.vault.unseal(stream.sealed_source), stream.options.statement_timeout
+    with connect(url, writable=stream.mode == "trigger", timeout=timeout) as source:
+        yield source
+
+
+class Capturer:
+    def __init__(self, state: State, stream: Stream, lease: Lease, source: Database) -> None:
+        self._state = state
+        self._stream = stream
+        self._lease = lease
+        self._source = source
+        with state.read() as db:
+            stored = stream.stored(db)
+            self._cascades = stream.cascades(db)
+        self._position, self._marks, self.lost = stored.position, marks_of(stored), bool(stored.lost)
+        self._log: ChangeLog | None = None
+        self._layout: Layout | None = None
+        self._schema_version: object = None
+        self._surveyed_at = float("-inf")
+        self._read_at = stored.read_at
+        self._has_stray_cascade = False
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+            self._log = None
+
+    def read(self, *, to_now: bool = False) -> bool:
+        """Store the changes at hand, or all that are committed. Returns whether there was anything to do."""
+        with self._state.read() as db:
+            self._lease.check(db)
+            stored = self._stream.stored(db)
+        to_now = to_now or stored.asked > stored.answered
+        if self.lost:
+            return False
+        began, found = clock.now(), 0
+        try:
+            if surveying := to_now or time.monotonic() > self._surveyed_at + SURVEY_SECONDS:
+                self._survey()
+            assert self._log
+            for changes in self._log.read(self._position, to_now=to_now):
+                found += len(changes)
+                self._store(changes)
+        except Gap as gap:
+            self._lose(gap.cause)
+            return False
+        if not self._log.behind:
+            self._read_at = began
+        if surveying:
+            answered = stored.asked if to_now else stored.answered
+            retained = self._log.retained_bytes(self._position)
+            with self._writing() as db:
+                self._set(db, read_at=self._read_at, answered=answered, retained_bytes=retained)
+        return bool(found or to_now)
+
+    def restart(self) -> None:
+        """For a resync: get capture going again, from now if what lies between cannot be read."""
+        try:
+            self.read(to_now=True)
+        except Undecodable as error:
+            self._lose(error.cause)
+        if self.lost:
+            with self._writing() as db:
+                self._set(db, lost=None, position=None, marks=[])
+            self._position, self._marks, self.lost = None, {}, False
+            self.read(to_now=True)
+
+    def _survey(self) -> None:
+        """Follow the selection as tables come and go, and notice what changed without being logged."""
+        source, stream = self._source, self._stream
+        version = bulk_of(source).schema_version()
+        if not self._layout or version is None or version != self._schema_version:
+            self._layout, self._schema_version = Layout(source, stream.options), version
+        tables = self._layout.tables
+        refusals = {name: each.refusal for name, each in tables.items() if each.refusal}
+        if (
+            self._position is None
+            or self._has_stray_cascade
+            or any(map(self._is_new, tables.keys() - refusals.keys()))
+        ):
+            for problem in source_problems(source, self._layout, stream.mode, stream.name):
+                if problem.table:
+                    refusals.setdefault(problem.table, f"{problem.cause} {problem.fix}")
+                elif self._position is None:
+                    raise Unavailable(problem.cause, problem.fix)
+        usable = {name: each for name, each in tables.items() if name not in refusals}
+        changed = usable.keys() != self._marks.keys() or any(map(self._is_new, usable))
+        if changed or not self._log:
+            self.close()
+            self._log = open_log(
+                source, stream.mode, stream.name, [each.captured for each in usable.values()]
+            )
+        broken = self._broken(usable) if self._position is not None else {}
+        if changed or broken or self._position is None:
+            # First, or a crash could leave the tables captured again with the gap forgotten.
+            with self._writing() as db:
+                self._halt(db, tables, refusals, broken)
+            self._position = self._log.install(self._position)
+        self._note(tables, usable, refusals, anew=bool(changed or broken))
+        self._surveyed_at = time.monotonic()
+
+    def _is_new(self, name: TableName) -> bool:
+        assert self._layout
+        mark = self._marks.get(name)
+        return not mark or mark.definition != _definition(self._layout.tables[name])
+
+    def _broken(self, usable: dict[TableName, SourceTable]) -> dict[TableName, str]:
+        """The captured tables whose changes may have been missed, and why."""
+        assert self._log
+        self._log.check(self._position)
+        known = {name: mark for name, mark in self._marks.items() if name in usable}
+        found = dict.fromkeys(
+            self._log.uncaptured() & known.keys(), "Its changes were no longer being captured"
+        )
+        return found | {
+            n: "Its key has changed" for n, mark in known.items() if mark.key != usable[n].shape["key"]
+        }
+
+    def _halt(
+        self,
+        db: sa.Connection,
+        tables: dict[TableName, SourceTable],
+        refusals: dict[TableName, str],
+        broken: dict[TableName, str],
+    ) -> None:
+        gone = (
+            "The source table was dropped or renamed."
+            f" `driftmend pipeline edit {self._stream.pipeline}` takes it out, or it may come back"
+        )
+        for replica in self._stream.replicas(db):
+            cause = refusals.get(replica.table) or broken.get(replica.table)
+            if cause := cause if replica.table in tables else gone:
+                kind = Halt.STOPPED if replica.stage == Stage.NEW else Halt.NEEDS_RESYNC
+                if replica.stage != Stage.NEW or replica.table not in broken:
+                    halts.halt(db, self._stream, [replica], kind, cause)
+
+    def _note(
+        self,
+        tables: dict[TableName, SourceTable],
+        usable: dict[TableName, SourceTable],
+        refusals: dict[TableName, str],
+        *,
+        anew: bool,
+    ) -> None:
+        assert self._log
+        storage = self._log.storage()
+        marks = {
+            n: Mark(t.shape["key"], _definition(t), sorted(storage.get(n, []))) for n, t in usable.items()
+        }
+        acting = self._log.cascades()
+        cascades = [
+            Cascade(
+                k.parent, [marks[k.parent].key.index(c) for c in k.parent_columns], k.child, list(k.columns)
+            )
+            for k in acting
+            if k.parent in marks and set(k.parent_columns) <= set(marks[k.parent].key)
+        ]
+        self._has_stray_cascade = len(cascades) < len(acting)
+        unlogged = Changes()
+        # What such a key did before it was noticed is unknown.
+        unlogged.whole = {each.child for each in cascades if each not in self._cascades} & self._marks.keys()
+        self._cascades, was = cascades, self._cascades
+        for name in marks.keys() & self._marks.keys():
+            old, new = self._marks[name], marks[name]
+            queries = [self._log.keys_in(name, piece) for piece in set(new.pieces) - set(old.pieces)]
+            if old.definition != new.definition or set(old.pieces) - set(new.pieces) or None in queries:
+                unlogged.whole.add(name)
+                continue
+            for query in filter(None, queries):
+                with self._source.session() as session:
+                    for keys in bulk_of(self._source).fetch(session, query):
+                        self._store(Changes(defaultdict(set, {name: set(keys)})))
+        if unlogged:
+            self._store(unlogged)
+        labels = {name: each.label for name, each in tables.items()}
+        with self._state.read() as db:
+            listed = {replica.table for replica in self._stream.replicas(db)}
+            stored = self._stream.stored(db)
+        if (
+            anew
+            or stored.position is None
+            or (marks, cascades) != (self._marks, was)
+            or labels.keys() - listed
+        ):
+            with self._writing() as db:
+                add_replicas(db, self._stream, labels)
+                self._halt(db, tables, refusals, {})
+                for replica in self._stream.replicas(db, replicas.c.halt == Halt.STOPPED):
+                    if replica.stage == Stage.NEW and replica.table in marks.keys() - self._marks.keys():
+                        halts.resume(db, self._stream, replica, "The table can be captured now.")
+                self._set(db, position=self._position, marks=list(marks.items()), cascades=cascades)
+                inventory = [(*name, label) for name, label in labels.items()]
+                db.execute(
+                    pipelines.update()
+                    .where(pipelines.c.id == self._stream.pipeline_id)
+                    .values(inventory=inventory)
+                )
+        self._marks = marks
+
+    def _store(self, changes: Changes) -> None:
+        state, parents = self._state, {each.parent for each in self._cascades}
+        whole = changes.whole | descendants(self._cascades, changes.whole)
+        packed = [(name, backlog.pack(state, BatchKind.WHOLE)) for name in whole]
+        packed += [
+            (name, backlog.pack(state, BatchKind.KEYS, keys, changes.moved[name] if name in parents else ()))
+            for name, keys in changes.keys.items()
+        ]
+        position = self._position if changes.position is None else changes.position
+        with self._writing() as db:
+            counted = streams.update().where(self._stream.row).values(number=streams.c.number + 1)
+            if changes.position is not None:
+                counted = counted.values(position=position)
+            number = db.execute(counted.returning(streams.c.number)).scalar_one()
+            # A copy or resync that has yet to begin will read these changes from the table.
+            takers = defaultdict(list)
+            for replica in self._stream.replicas(db) if packed else []:
+                if replica.stage != Stage.NEW and replica.halt != Halt.NEEDS_RESYNC:
+                    takers[replica.table].append(replica.id)
+            for name, each in packed:
+                backlog.add(db, takers[name], each, number)
+        self._position = position
+
+    def _lose(self, cause: str) -> None:
+        self.close()
+        with self._writing() as db:
+            self._set(db, lost=cause)
+            halts.halt(db, self._stream, self._stream.replicas(db), Halt.NEEDS_RESYNC, cause)
+        self.lost = True
+
+    @contextmanager
+    def _writing(self) -> Iterator[sa.Connection]:
+        with self._state.write() as db:
+            self._lease.check(db)
+            self._stream.stored(db)
+            yield db
+
+    def _set(self, db: sa.Connection, **columns: Any) -> None:
+        db.execute(streams.update().where(self._stream.row).values(**columns))
+
+
+@contextmanager
+def capturer(state: State, stream: Stream, lease: Lease) -> Iterator[Capturer]:
+    with open_source(state, stream) as source:
+        opened = Capturer(state, stream, lease, source)
+        try:
+            yield opened
+        finally:
+            opened.close()
+
+
+def capture_now(state: State, stream: Stream, expired: Callable[[], bool]) -> int | None:
+    """Have all that the source has committed stored, here or by whoever reads its log.
+
+    Returns the number of the last batch, or None if time ran out or capture has ended.
+    """
+    name = turns.capture_lease(stream.pipeline_id)
+    with state.write() as db:
+        stream.stored(db)
+        asking = streams.update().where(stream.row).values(asked=streams.c.asked + 1)
+        ticket = db.execute(asking.returning(streams.c.asked)).scalar_one()
+    while True:
+        with state.read() as db:
+            stored, taken = stream.stored(db), leases.held(state, db, name)
+        if stored.answered >= ticket:
+            return int(stored.number)
+        if stored.lost or expired():
+            return None
+        if taken:
+            time.sleep(0.01)
+            continue
+        with suppress(leases.Busy), ExitStack() as stack:
+            lease = stack.enter_context(leases.hold(state, [name], f"The capture of {stream.pipeline}"))
+            stack.enter_context(capturer(state, stream, lease)).read(to_now=True)
+            halts.end_outage(state, stream, None)
+
+
+def _definition(each: SourceTable) -> str:
+    """Changes with whatever may alter the values that a target should hold, or the triggers that we need."""
+    table = each.table
+    facts = (each.shape, each.options().to_json(), table.unique_keys, table.partly_unique)
+    return xxh3_64_hexdigest(ascii(facts).encode())

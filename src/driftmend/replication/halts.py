@@ -1,0 +1,131 @@
+"""Halting tables and letting them go on, outages, and the alerts of both."""
+
+import logging
+from collections.abc import Sequence
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from driftmend import clock
+from driftmend.alerts.records import Severity, close_alert, open_alert
+from driftmend.errors import DriftmendError
+from driftmend.replication.records import Destination, Halt, Replica, Stream, update_replica
+from driftmend.state import State
+from driftmend.state.sql import upsert
+from driftmend.state.tables.replication import batches, outages
+
+DEBT = "Replication has apply debt"
+STOPPED = "Replication of a table has stopped"
+NEEDS_RESYNC = "Table needs a resync"
+FAILING = "Replication is failing"
+# A restart or a dropped connection is over by then.
+PATIENCE = timedelta(seconds=30)
+
+_TITLES = {Halt.DEBT: DEBT, Halt.STOPPED: STOPPED, Halt.NEEDS_RESYNC: NEEDS_RESYNC}
+_ANNOUNCED_AT_ONCE = 5
+
+log = logging.getLogger(__name__)
+
+
+def halt(db: sa.Connection, stream: Stream, tables: Sequence[Replica], kind: Halt, cause: str) -> None:
+    """The need for a resync is never replaced by a lesser halt."""
+    names = {target.id: target.name for target in stream.targets}
+    for count, replica in enumerate(tables):
+        reason = f"{cause.rstrip('.')}. {_way_out(stream, replica, kind)}"
+        if replica.halt == Halt.NEEDS_RESYNC or (replica.halt, replica.reason) == (kind, reason):
+            continue
+        update_replica(db, replica, halt=kind, reason=reason, halted_at=clock.now())
+        subject = {"pipeline": stream.pipeline, "target": names[replica.target_id], "table": replica.label}
+        open_alert(
+            db,
+            stream.workspace_id,
+            _table_cause(stream, replica),
+            _TITLES[kind],
+            "Pipeline {pipeline}, target {target}, table {table}: ".format(**subject) + reason,
+            severity=Severity.ERROR,
+            subject=subject,
+            quietly=count >= _ANNOUNCED_AT_ONCE,
+        )
+        log.info("table halted", extra=subject | {"phase": kind})
+
+
+def resume(db: sa.Connection, stream: Stream, replica: Replica, news: str, *, quietly: bool = False) -> None:
+    update_replica(db, replica, halt=None, reason=None, halted_at=None)
+    db.execute(
+        batches.update().where(batches.c.replica_id == replica.id, batches.c.is_debt).values(is_debt=False)
+    )
+    close_alert(db, stream.workspace_id, _table_cause(stream, replica), news, quietly=quietly)
+
+
+def note_outage(
+    state: State, stream: Stream, target: Destination | None, error: Exception, patience: timedelta = PATIENCE
+) -> None:
+    known = isinstance(error, DriftmendError)
+    text = str(error) if known else f"An internal error ({type(error).__name__}). The log has the details."
+    place = f"Pipeline {stream.pipeline}, {f'target {target.name}' if target else 'source'}"
+    log.warning("%s: %s", place, text, exc_info=None if known else error)
+    with state.write() as db:
+        stream.stored(db)
+        added = upsert(db, outages).values(
+            pipeline_id=stream.pipeline_id,
+            target_id=target.id if target else 0,
+            error=text,
+            since=clock.now(),
+        )
+        changed = added.on_conflict_do_update(
+            index_elements=["pipeline_id", "target_id"], set_={"error": text}
+        )
+        if db.scalar(changed.returning(outages.c.since)) + patience <= clock.now():
+            open_alert(
+                db,
+                stream.workspace_id,
+                cause_at(stream, target, "outage"),
+                FAILING,
+                f"{place}: {text} It is tried again by itself.",
+                severity=Severity.ERROR,
+                subject={"pipeline": stream.pipeline, "target": target and target.name},
+            )
+
+
+def end_outage(state: State, stream: Stream, target: Destination | None) -> None:
+    with state.read() as db:
+        if not outage(db, stream, target):
+            return
+    with state.write() as db:
+        db.execute(outages.delete().where(_outage_of(stream, target)))
+        close_alert(db, stream.workspace_id, cause_at(stream, target, "outage"), "It works again.")
+
+
+def outage(db: sa.Connection, stream: Stream, target: Destination | None) -> str | None:
+    error: str | None = db.scalar(sa.select(outages.c.error).where(_outage_of(stream, target)))
+    return error
+
+
+def cause_at(stream: Stream, target: Destination | None, what: str) -> str:
+    """It starts as the pipeline's other causes do, so the alert closes with its pipeline or target."""
+    return f"pipeline:{stream.pipeline_id}:{target.id if target else 'source'}:{what}"
+
+
+def _table_cause(stream: Stream, replica: Replica) -> str:
+    target = next(each for each in stream.targets if each.id == replica.target_id)
+    return cause_at(stream, target, f"replica:{replica.id}")
+
+
+def _outage_of(stream: Stream, target: Destination | None) -> sa.ColumnElement[bool]:
+    return (outages.c.pipeline_id == stream.pipeline_id) & (
+        outages.c.target_id == (target.id if target else 0)
+    )
+
+
+def _way_out(stream: Stream, replica: Replica, kind: Halt) -> str:
+    def command(verb: str) -> str:
+        return f"`driftmend pipeline {verb} {stream.pipeline} -t {replica.label}`"
+
+    if kind == Halt.DEBT:
+        return (
+            f"The batch is kept. Remove the cause and run {command('retry')},"
+            f" or mend the rows with {command('repair')} or {command('resync')}."
+        )
+    if kind == Halt.STOPPED:
+        return f"Then run {command('retry')}."
+    return f"The table needs a resync: {command('resync')}."

@@ -1,0 +1,235 @@
+"""Making a target's rows for some keys what the source's are now, in one transaction."""
+
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from driftmend.comparison.equality import NO_CONVERSION, SOURCE, TARGET
+from driftmend.comparison.pair import Key, KeyForm, Pair
+from driftmend.engines.bulk import bulk_of
+from driftmend.engines.catalog import Kind, Row
+from driftmend.engines.database import Database
+from driftmend.engines.link import poll
+from driftmend.engines.lookup import Lookup
+from driftmend.engines.session import Locked, Rejected, Rows, Session
+from driftmend.errors import Conflict
+from driftmend.replication.carrier import carried, spelled
+
+_NUMBERS_A_STATEMENT = 25_000
+_KEYS_A_STATEMENT = 2000
+
+
+class Gate:
+    """Lets one writer at a time into a target table, and none commit that has been replaced.
+
+    A writer that was paused after its last check still holds the lock, so the next one ends its session.
+    """
+
+    def __init__(self, target: Database, lock: str, check: Callable[[], None]) -> None:
+        self._target = target
+        self._bulk = bulk_of(target)
+        self._lock = lock
+        self._check = check
+
+    def check(self) -> None:
+        self._check()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Session]:
+        with self._target.session() as session:
+            try:
+                self._bulk.begin(session)
+                if not poll(lambda: self._bulk.lock(session, self._lock), 2):
+                    self._check()
+                    self._bulk.evict(self._lock)
+                    if not poll(lambda: self._bulk.lock(session, self._lock), 5):
+                        raise Locked("An earlier applier still has a transaction open.")
+                yield session
+                self.check()
+                session.commit()
+            except (Rejected, Conflict):
+                session.rollback()
+                self._bulk.unlock(session, self._lock)
+                raise
+            self._bulk.unlock(session, self._lock)
+
+
+class Writer:
+    """Rows are deleted and loaded again, which is quickest and lets them exchange unique values.
+
+    Where the target's triggers would fire, they are updated in place.
+    """
+
+    def __init__(self, pair: Pair) -> None:
+        self.pair = pair
+        self._source, self._target = pair.databases
+        self._reading, self._bulk = bulk_of(self._source), bulk_of(self._target)
+        self._table = pair.tables[TARGET]
+        self._rules = [rule for rule in pair.rules if not rule.columns[TARGET].generated]
+        self._columns = [rule.columns[TARGET] for rule in self._rules]
+        self._both = [rule.columns for rule in self._rules]
+        self._key = pair.key_columns(TARGET)
+        self._own = [c for c in self._table.columns if c not in self._columns and not c.generated]
+        self._in_place = self._bulk.fires_triggers(self._table)
+        self._pipes = all(rule.conversion == NO_CONVERSION for rule in self._rules) and self._bulk.pipes(
+            self._source, self._both
+        )
+        key_rules = pair.rules[: pair.key_size]
+        self._numbered = all(column.kind is Kind.INT for rule in key_rules for column in rule.columns)
+        self._alike = self._pipes and all(
+            rule.columns[SOURCE].collation == rule.columns[TARGET].collation
+            and rule.columns[SOURCE].base != "citext"
+            for rule in key_rules
+        )
+
+    def copy(self, session: Session, condition: str | None) -> int:
+        """Insert the source's rows that meet the condition, and count them."""
+        if self._pipes:
+            rows = self._rows_where(condition)
+            return self._bulk.pipe(session, self._table, self._both, self._source, rows)
+        count = 0
+        with closing(self._fetch(condition)) as parts:
+            for part in parts:
+                self._bulk.load(session, self._table, self._columns, carried(self._rules, part))
+                count += len(part)
+        return count
+
+    def clear(self, session: Session) -> bool:
+        """Delete every row if the source has none, and say so."""
+        if self._source.read(f"SELECT 1 FROM {self._rows_where(None)} LIMIT 1"):
+            return False
+        sql = self._target.dialect
+        session.execute(f"DELETE FROM {sql.table(self._table)}{sql.where(self.pair.filters[TARGET])}")
+        return True
+
+    def apply(self, session: Session, keys: Collection[Row]) -> None:
+        numbered = self._numbered and {type(value) for key in keys for value in key} == {int}
+        if self._own or self._in_place or not (numbered or self._alike):
+            self._apply_found(session, keys)
+            return
+        parts = list(in_parts(sorted(keys) if numbered else list(keys)))
+        for part in parts:
+            self._delete(session, part)
+        for part in parts:
+            self.copy(session, self._among(part))
+
+    def source_keys(self, keys: Collection[Row]) -> Iterator[Row]:
+        """Those of the keys that the source has."""
+        selected = ", ".join(map(self._source.dialect.select, self.pair.key_columns(SOURCE)))
+        for part in in_parts(list(keys)):
+            yield from self._source.read(f"SELECT {selected} FROM {self._rows_where(self._among(part))}")
+
+    def _apply_found(self, session: Session, keys: Collection[Row]) -> None:
+        """For keys that the target may spell in another way, or take for one another."""
+        pair, size = self.pair, self.pair.key_size
+        lookup = Lookup(
+            self._target.dialect, self._table, [*self._key, *self._own], self._key, pair.filters[TARGET]
+        )
+        held: dict[KeyForm, Row] = {}
+        for part in in_parts(list(keys), _KEYS_A_STATEMENT):
+            for form, found in pair.find(TARGET, [Key(key, None) for key in part], lookup).items():
+                held.update((form, seen.row) for seen in found if seen.visible)
+        told = {pair.key_form(SOURCE, key) for key in keys}
+        wanted = [*keys]
+        for form in held.keys() - told:
+            # The target's collation brought this row along. It is written again too, so it is not lost.
+            wanted += spelled(pair.rules, held[form][:size], SOURCE)
+        staying = (
+            {pair.key_form(SOURCE, key) for key in self.source_keys(wanted)} if self._in_place else set()
+        )
+        for part in in_parts([row[:size] for form, row in held.items() if form not in staying]):
+            self._delete(session, part)
+        done: set[KeyForm] = set()
+        blocked: list[str] = []
+        for part in in_parts(wanted, _KEYS_A_STATEMENT):
+            with closing(self._fetch(self._among(part))) as fetched:
+                for rows in fetched:
+                    by_form = {pair.key_form(SOURCE, row): row for row in rows}
+                    fresh = {form: row for form, row in by_form.items() if form not in done}
+                    done.update(fresh)
+                    new = dict(zip(fresh, carried(self._rules, list(fresh.values())), strict=True))
+                    # The source's collation brought these along, and the target may have them.
+                    if unasked := [
+                        row[:size] for form, row in new.items() if form not in told and form not in held
+                    ]:
+                        self._delete(session, unasked)
+                    if self._in_place:
+                        blocked += self._updates(session, fresh, new, held, staying)
+                    else:
+                        self._reload(session, new, held)
+        _execute_in_any_order(session, blocked)
+
+    def _reload(self, session: Session, new: dict[KeyForm, Row], held: dict[KeyForm, Row]) -> None:
+        """A row keeps its values in the columns that only the target has."""
+        known = [row + held[form][self.pair.key_size :] for form, row in new.items() if form in held]
+        unknown = [row for form, row in new.items() if form not in held]
+        for columns, rows in (([*self._columns, *self._own], known), (self._columns, unknown)):
+            if rows:
+                self._bulk.load(session, self._table, columns, rows)
+
+    def _updates(
+        self,
+        session: Session,
+        fresh: dict[KeyForm, Row],
+        new: dict[KeyForm, Row],
+        held: dict[KeyForm, Row],
+        staying: set[KeyForm],
+    ) -> list[str]:
+        """Write the rows, and return the statements that failed, perhaps only for a row that comes later."""
+        sql, size = self._target.dialect, self.pair.key_size
+        stored = [held[form][:size] for form in new if form in held and form in staying]
+        found = Lookup(sql, self._table, self._columns, self._key).find(session.execute, stored)
+        old = {self.pair.key_form(TARGET, seen.row): seen.row for seen in found}
+        statements = []
+        for form, row in new.items():
+            if form not in old:
+                statements.append(sql.insert(self._table, self._columns, [row]))
+            elif values := {
+                rule.columns[TARGET]: value
+                for rule, source, target, value in zip(self._rules, fresh[form], old[form], row, strict=True)
+                if not rule.equal(source, target)
+            }:
+                statements.append(sql.update(self._table, values, sql.key_is(self._key, old[form][:size])))
+        return [] if _try(session, statements) else [each for each in statements if not _try(session, [each])]
+
+    def _delete(self, session: Session, keys: Sequence[Row]) -> None:
+        sql = self._target.dialect
+        where = sql.where(self._bulk.among(self._key, keys), self.pair.filters[TARGET])
+        session.execute(f"DELETE FROM {sql.table(self._table)}{where}")
+
+    def _among(self, keys: Sequence[Row]) -> str:
+        return self._reading.among(self.pair.key_columns(SOURCE), keys)
+
+    def _rows_where(self, condition: str | None) -> str:
+        sql = self._source.dialect
+        return sql.table(self.pair.tables[SOURCE]) + sql.where(condition, self.pair.filters[SOURCE])
+
+    def _fetch(self, condition: str | None) -> Generator[Rows, None, None]:
+        selected = ", ".join(self._source.dialect.select(rule.columns[SOURCE]) for rule in self._rules)
+        with self._source.session() as session:
+            yield from self._reading.fetch(session, f"SELECT {selected} FROM {self._rows_where(condition)}")
+
+
+def in_parts(keys: list[Row], size: int | None = None) -> Iterator[list[Row]]:
+    numbers = keys and len(keys[0]) == 1 and type(keys[0][0]) is int
+    size = size or (_NUMBERS_A_STATEMENT if numbers else _KEYS_A_STATEMENT)
+    return (keys[at : at + size] for at in range(0, len(keys), size))
+
+
+def _try(session: Session, statements: list[str]) -> bool:
+    try:
+        session.execute_all(["SAVEPOINT driftmend", *statements, "RELEASE SAVEPOINT driftmend"])
+    except Locked:
+        raise
+    except Rejected:
+        session.execute_all(["ROLLBACK TO SAVEPOINT driftmend", "RELEASE SAVEPOINT driftmend"])
+        return False
+    return True
+
+
+def _execute_in_any_order(session: Session, statements: list[str]) -> None:
+    """A unique value may be free only once another row has given it up."""
+    while statements:
+        left = [each for each in reversed(statements) if not _try(session, [each])]
+        if len(left) == len(statements):
+            session.execute(left.pop())
+        statements = left
