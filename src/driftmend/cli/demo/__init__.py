@@ -19,6 +19,8 @@ def demo(
         Path | None,
         typer.Option(metavar="FOLDER", help="Work in this new folder and leave it, to go on by hand."),
     ] = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Open the web console on the example.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For --serve. 0 picks a free one.")] = 8420,
     as_json: JsonFlag = False,
 ) -> None:
     """Repair a shop's damaged copy, then its broken sign-up form. Touches nothing of yours.
@@ -26,6 +28,11 @@ def demo(
     Example: driftmend demo --keep ./try-driftmend
     """
     with _folder(keep) as folder:
+        if serve:
+            from driftmend.cli.demo.serving import serve_demo
+
+            serve_demo(folder, port)
+            return
         results = shop.tell(folder, quiet=as_json)
         results["form"] = signup.tell(quiet=as_json)
     if as_json:

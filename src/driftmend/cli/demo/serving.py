@@ -1,0 +1,64 @@
+"""`driftmend demo --serve`: the console, on a shop whose copy keeps drifting and a form that needs repair."""
+
+import secrets
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from driftmend import clock
+from driftmend.access import sessions
+from driftmend.access.actors import operator
+from driftmend.cli.demo import shop, signup
+from driftmend.cli.output import say
+from driftmend.cli.serve import run_service
+from driftmend.comparison.options import Options
+from driftmend.pipelines import cycle, definition, scheduler
+from driftmend.pipelines.policy import PolicyChange, Scope
+from driftmend.pipelines.schedule import ScheduleChange
+from driftmend.state import State, open_state
+from driftmend.state.tables.pipelines import pipelines
+
+# How many orders are damaged before each of the earlier scheduled compares.
+_PAST_DRIFT = (0, 2, 0, 0, 9, 4, 0, 1, 0, 0, 3)
+
+
+def serve_demo(folder: Path, port: int) -> None:
+    fill(open_state(), folder)
+    run_service("127.0.0.1", port, _greet)
+
+
+def fill(state: State, folder: Path) -> None:
+    """Every run and repair is real. The schedule is only brought forward."""
+    admin = operator(state)
+    source, copy = shop.make_shop(folder)
+    target = definition.TargetChange("copy", str(copy))
+    definition.create_pipeline(state, admin, "shop", str(source), [target], Options())
+    schedule = ScheduleChange(interval_minutes=15, policy=PolicyChange(Scope.ALL_SELECTED, 100))
+    pipeline = scheduler.set_schedule(state, admin, "shop", schedule)
+    for number, orders in enumerate((0, *_PAST_DRIFT)):
+        _damage(copy, 100 * number, orders)
+        with state.write() as db:
+            db.execute(pipelines.update().values(next_due_at=clock.now()))
+        scheduler.start_due(state)
+        cycle.advance(state, pipeline.id)
+    # For "Compare now" to find.
+    _damage(copy, 4000, 3)
+    signup.leave_waiting(state, admin)
+
+
+def _damage(copy: Path, after: int, orders: int) -> None:
+    with closing(sqlite3.connect(copy)) as db, db:
+        db.execute("UPDATE orders SET qty = qty * 10 WHERE id > ? AND id <= ?", (after, after + orders))
+
+
+def _greet(state: State, site: str) -> None:
+    admin, password = operator(state), secrets.token_urlsafe(12)
+    sessions.set_password(state, admin, "admin", password)
+    say(
+        f"Open the console: {site}{sessions.create_link(state, admin, 'admin')['path']}",
+        f"The link works once. Later, sign in as admin with the password {password}",
+        "",
+        "Approve the repair of the sign-up form, then fill the form in to see it verified.",
+        "Pipeline shop has just drifted again: compare it now, and repair the rows. Ctrl-C ends the demo.",
+        "",
+    )
