@@ -1,3 +1,4 @@
+import random
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -101,6 +102,18 @@ def test_erased_values_leave_the_state_file_and_its_log(site, travel, how):
             where={"email": "forget-me"} if how == "where" else {},
         )
     assert not on_disk(site, "forget-me")
+
+
+def test_no_copy_stays_where_the_database_moved_a_row_from(site):
+    site.dataset("d", key="k", k="string", group="integer", note="string")
+    site.pipeline("in", {"dataset": "d"})
+    chance = random.Random(1)
+    for _ in range(40):
+        numbers = [chance.randrange(8000) for _ in range(250)]
+        rows = [{"k": f"{n}{'stay' if n % 4 else 'forget-me'}", "group": n % 4} for n in numbers]
+        site.send("in", [row | {"note": "n" * chance.randrange(200)} for row in rows])
+    site.do(erasing.erase, "d", where={"group": 0})
+    assert on_disk(site, "stay") and not on_disk(site, "forget-me")
 
 
 def test_a_reader_that_keeps_the_log_from_being_cleared_is_reported(site, monkeypatch):

@@ -70,7 +70,8 @@ def erase(
             causes.review(db, writer)
         review_gaps(db, dataset)
         audit.record(db, actor, "dataset.erase", name, **counts)
-    return counts | {"scrubPending": not scrub(state)}
+    # An editor's erasure leaves the events, so rewriting the file would gain nothing.
+    return counts | {"scrubPending": actor.may(Role.ADMIN) and not scrub(state)}
 
 
 def erase_submission(

@@ -10,7 +10,7 @@ from driftmend.access.workspaces import settings_of
 from driftmend.intake import causes, ledger
 from driftmend.intake.datasets.catalog import DATASETS, dataset_from
 from driftmend.intake.datasets.versions import review_gaps
-from driftmend.intake.scrubbing import scrub
+from driftmend.intake.scrubbing import empty_log
 from driftmend.intake.writers import get_writer
 from driftmend.state import State
 from driftmend.state.tables import intake as tables
@@ -40,7 +40,7 @@ def expire(state: State) -> bool:
                 db.execute(column.table.delete().where(column.in_(found), which))
             commits += 1
     _review(state)
-    scrub(state)
+    empty_log(state)
     return commits > 0
 
 
