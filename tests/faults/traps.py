@@ -1,0 +1,79 @@
+"""Stopping a real worker at a chosen moment of its work, so that a fault meets it there."""
+
+import os
+import signal
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from tests.servers.process import wait_until
+
+SCANNING = "scanning"
+RECORDING = "recording-a-compare"
+BEFORE_COMMIT = "before-a-repair-commits"
+AFTER_COMMIT = "after-a-repair-commits"
+APPLYING = "applying-changes"
+
+
+class Traps:
+    def __init__(self, folder):
+        self._folder = Path(folder)
+
+    def arm(self, moment, passes=0):
+        """The worker that comes by after `passes` others stops, as with SIGSTOP."""
+        for name in ("sprung", "passed"):
+            (self._folder / name).unlink(missing_ok=True)
+        (self._folder / "draft").write_text(str(passes))
+        (self._folder / "draft").rename(self._folder / moment)
+
+    def victim(self):
+        """The id of the process that has stopped."""
+        wait_until((self._folder / "sprung").exists, "a worker to reach the trap", timeout=120)
+        process = int((self._folder / "sprung").read_text())
+        wait_until(lambda: ") T " in Path(f"/proc/{process}/stat").read_text(), "it to stop")
+        return process
+
+    def reach(self, moment):
+        with suppress(FileNotFoundError):
+            passes = int((self._folder / moment).read_text())
+            with (self._folder / "passed").open("ab", buffering=0) as passed:
+                passed.write(b".")
+                if passed.tell() <= passes:
+                    return
+            mine = (self._folder / moment).rename(self._folder / str(os.getpid()))
+            mine.write_text(str(os.getpid()))
+            mine.rename(self._folder / "sprung")
+            os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def install(folder):
+    """Runs in the worker. It also scales sizes and pauses down, so that small tables count as large."""
+    from driftmend.engines import reader
+    from driftmend.jobs import worker
+    from driftmend.pipelines import checkpoints, scans, scheduler
+    from driftmend.repairs import running
+    from driftmend.repairs.keys.journal import StateJournal
+    from driftmend.repairs.keys.mending import Mender
+
+    traps = Traps(folder)
+
+    def after(owner, name, moment):
+        original = getattr(owner, name)
+
+        def trapped(*arguments, **options):
+            result = original(*arguments, **options)
+            traps.reach(moment)
+            return result
+
+        setattr(owner, name, trapped)
+
+    settle = StateJournal.settle
+    StateJournal.settle = lambda journal, committed: (traps.reach(AFTER_COMMIT), settle(journal, committed))
+    after(checkpoints.KeptScan, "_save", SCANNING)
+    after(scans, "forget", RECORDING)
+    after(Mender, "_check_source", BEFORE_COMMIT)
+
+    reader.ROWS_A_RANGE, reader.RANGES_A_QUERY = 100, 10
+    scans.LARGE_ROWS, checkpoints.SAVE_SECONDS = 500, 0
+    worker.TICK_SECONDS = 0.3
+    scheduler.FIRST_RETRY = running._SHORTEST_PAUSE = timedelta(seconds=0.5)
