@@ -1,9 +1,11 @@
 import pytest
 
 from driftmend.access.actors import operator
-from driftmend.access.workspaces import create_workspace
-from driftmend.alerts import channels, delivery
+from driftmend.access.audit import list_entries
+from driftmend.access.workspaces import change_settings, create_workspace
+from driftmend.alerts import channels, delivery, retention
 from driftmend.alerts.records import close_alert, close_alerts, list_alerts, open_alert
+from driftmend.jobs.housekeeping import tidy
 from driftmend.state.paging import Paging
 from tests.servers.webhook import Webhook
 
@@ -106,3 +108,22 @@ def test_channel_test_tells_whether_it_arrived_and_never_the_url(cli, hook, home
     assert cli("channel", "add", "bad", "nonsense").code == 2
     assert cli("channel", "remove", "ops").code == 0
     assert cli("channel", "list", "--json").json == []
+
+
+def test_closed_alerts_and_audit_entries_go_when_their_workspace_says(any_state, admin, travel, monkeypatch):
+    monkeypatch.setattr(retention, "_AT_ONCE", 1)
+    create_workspace(any_state, admin, "other")
+    other = operator(any_state, "other")
+    change_settings(any_state, admin, {"alertRetentionDays": 10, "auditRetentionDays": 90})
+    for actor in (admin, other):
+        for cause in ("open", "closed", "closed too"):
+            raise_alert(any_state, actor, cause)
+        with any_state.write() as db:
+            close_alerts(db, actor.workspace_id, "closed")
+    counts = []
+    for days in (9, 2, 80):
+        travel(days=days)
+        tidy(any_state)
+        entries = list_entries(any_state, admin, Paging()).items
+        counts.append((len(alerts_of(any_state, admin)), len(alerts_of(any_state, other)), len(entries)))
+    assert counts == [(3, 3, 2), (1, 3, 2), (1, 3, 0)]

@@ -25,6 +25,9 @@ class Setting:
 SETTINGS = {
     "runRetentionDays": Setting(90, 1, 3650),
     "undoRetentionDays": Setting(30, 1, 3650),
+    "alertRetentionDays": Setting(365, 1, 3650),
+    # An admin cannot use it to erase what they have just done.
+    "auditRetentionDays": Setting(730, 90, 36_500),
     "monthlyRepairAttempts": Setting(100, 0, 1_000_000),
     "monthlyModelTokens": Setting(1_000_000, 0, 1_000_000_000),
 }

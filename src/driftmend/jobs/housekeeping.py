@@ -1,6 +1,6 @@
 """Removing what has outlived its use, and the fresh start of a new worker."""
 
-from driftmend.alerts import delivery
+from driftmend.alerts import delivery, retention
 from driftmend.intake import rates
 from driftmend.pipelines import differences, runs, scans
 from driftmend.repairs import old_values, repeats, running
@@ -10,6 +10,7 @@ from driftmend.state import State, leases
 
 def tidy(state: State) -> None:
     leases.clear_dead(state)
+    retention.prune(state)
     rates.forget_rested(state)
     differences.thin_out(state)
     with state.write() as db:
