@@ -4,6 +4,7 @@ import importlib
 from urllib.parse import urlsplit
 
 from fastapi import APIRouter, FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from driftmend.errors import InvalidInput
 from driftmend.state import State
@@ -25,7 +26,6 @@ def create_app(state: State, *, public_url: str | None = None, intake_only: bool
         # The interactive pages load their scripts from other sites.
         docs_url=None,
         redoc_url=None,
-        root_path=urlsplit(public_url or "").path,
         servers=[{"url": public_url}] if public_url else None,
         root_path_in_servers=False,
         exception_handlers=errors.HANDLERS,
@@ -33,6 +33,7 @@ def create_app(state: State, *, public_url: str | None = None, intake_only: bool
     )
     app.state.database = state
     app.state.public_url = public_url
+    app.state.root = urlsplit(public_url or "").path
     app.state.metrics = monitoring.RequestMetrics()
     for name in routers.INTAKE:
         app.include_router(_router(name))
@@ -42,9 +43,20 @@ def create_app(state: State, *, public_url: str | None = None, intake_only: bool
         for name in routers.API:
             app.include_router(_router(name), prefix=API_PREFIX)
         add_console(app)
+    app.add_middleware(_under, root=app.state.root)
     app.add_middleware(Posting, state=state, public_url=public_url)
     app.add_middleware(monitoring.Observe, metrics=app.state.metrics)
     return app
+
+
+def _under(app: ASGIApp, root: str) -> ASGIApp:
+    """Routes then match whether a proxy strips the public URL's path or passes it on."""
+
+    async def routed(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["root_path"] = root
+        await app(scope, receive, send)
+
+    return routed
 
 
 def _router(name: str) -> APIRouter:

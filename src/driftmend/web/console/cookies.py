@@ -67,7 +67,7 @@ def _set(request: Request, response: Response, kind: str, value: str, seconds: i
         _name(request, kind),
         value,
         seconds,
-        path=request.app.root_path or "/",
+        path=request.app.state.root or "/",
         secure=(request.app.state.public_url or request.scope["scheme"]).startswith("https"),
         httponly=True,
         samesite="lax",

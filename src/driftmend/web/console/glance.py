@@ -1,4 +1,4 @@
-"""Whether the data is right and what waits for a person, in a few queries however much there is."""
+"""Whether the data is right and what waits for a person."""
 
 from collections import Counter, defaultdict
 from typing import Any
@@ -8,6 +8,8 @@ import sqlalchemy as sa
 from driftmend.access.actors import Actor, Role
 from driftmend.alerts.records import alert_json
 from driftmend.jobs.crew import live_workers
+from driftmend.pipelines.definition import Capture
+from driftmend.pipelines.views import show_pipeline
 from driftmend.repairs.records import Repair
 from driftmend.repairs.states import RepairState
 from driftmend.state import State
@@ -58,7 +60,15 @@ def with_pipeline_health(state: State, actor: Actor, listed: list[Object]) -> li
             phases[name][finding] = count
         tables = dict(db.execute(sizes.where(_in_workspace(actor, pipelines))).all())
     alerted = _count_alerts(state, actor, "pipeline")
-    return [_judged(each, phases[each["name"]], tables.get(each["name"], 0), alerted) for each in listed]
+    judged = []
+    for each in listed:
+        name = each["name"]
+        if each["capture"] != Capture.EXTERNAL:
+            # A stream's phases are more than what compares have found.
+            each = each if "tables" in each else show_pipeline(state, actor, name)
+            phases[name] = Counter(table["phase"] for table in each["tables"])
+        judged.append(_judged(each, phases[name], tables.get(name, 0), alerted))
+    return judged
 
 
 def with_dataset_health(state: State, actor: Actor, listed: list[Object]) -> list[Object]:
@@ -79,8 +89,11 @@ def with_writer_health(state: State, actor: Actor, listed: list[Object]) -> list
 def _judged(pipeline: Object, phases: Counter[str], tables: int, alerted: Counter[str]) -> Object:
     if (unseen := tables * len(pipeline["targets"]) - phases.total()) > 0:
         phases["not compared"] = unseen
-    known = ["compare failed"] if pipeline["lastRun"] and pipeline["lastRun"]["error"] else []
+    last_run, stream = pipeline["lastRun"] or {}, pipeline.get("replication")
+    known = ["failing"] if stream and any(each["error"] for each in [stream, *pipeline["targets"]]) else []
+    known += ["compare failed"] if last_run.get("error") else []
     known += sorted(phases, reverse=True)
+    known += ["inconclusive"] if last_run.get("verdict") == "inconclusive" else []
     known += ["warnings"] if alerted[pipeline["name"]] else []
     known += ["paused"] if any(target["paused"] for target in pipeline["targets"]) else []
     by_gravity = dict(sorted(phases.items(), key=lambda each: gravity(each[0])))

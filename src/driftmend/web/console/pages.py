@@ -40,7 +40,7 @@ def revise_page(visit: Visit, name: str) -> Response:
 @screens.get("/pages/{name}/preview")
 def preview(visit: Visit, name: str) -> Response:
     link = visit.do(publishing.page_link, name, test=True)
-    return show_tab(visit, "page", name, "preview", address=visit.request.app.root_path + link["path"])
+    return show_tab(visit, "page", name, "preview", address=visit.request.app.state.root + link["path"])
 
 
 @screens.post("/pages/{name}/settings", Role.EDITOR)

@@ -45,7 +45,7 @@ class Guest:
     def path(self) -> str:
         """Without the public URL's path, which a proxy may or may not have stripped."""
         path: str = self.request.scope["path"]
-        root = self.request.app.root_path
+        root = self.request.app.state.root
         return quote(path.removeprefix(root) if f"{path}/".startswith(f"{root}/") else path) or "/"
 
     @property
@@ -78,7 +78,7 @@ class Guest:
 
     def _address(self, path: str, query: dict[str, object]) -> str:
         given = urlencode({name: value for name, value in query.items() if value})
-        return f"{self.request.app.root_path}{path}{'?' * bool(given)}{given}"
+        return f"{self.request.app.state.root}{path}{'?' * bool(given)}{given}"
 
     def _context(self) -> Object:
         return {

@@ -44,7 +44,6 @@
 
   on("DOMContentLoaded", () => {
     refreshLater();
-    document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
     setTimeout(() => document.querySelector(".notice")?.remove(), 8000);
   });
 

@@ -1,0 +1,95 @@
+import html
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftmend.pipelines import definition, runs
+from driftmend.web.console.diffs import line_diff
+from tests.console.client import ROUTES, Client
+from tests.console.scenery import MARKUP, furnish, pipeline, work
+
+
+def crawl(client):
+    """Every screen that links lead to."""
+    screens, waiting = {}, ["/"]
+    while waiting:
+        if (address := waiting.pop()) not in screens:
+            answer = client.http.get(address)
+            assert answer.status_code == 200, (address, answer.text)
+            screens[address] = answer.text if "html" in answer.headers["content-type"] else ""
+            links = re.findall(r'<a [^>]*href="(/(?!p/)[^"#]*)', screens[address])
+            waiting += map(html.unescape, links)
+    return screens
+
+
+def health(console, name):
+    return re.search(
+        rf'/pipelines/{name}".*?class="status (\w+)">(.*?)<', console.text("/"), re.DOTALL
+    ).groups()
+
+
+def test_links_reach_every_screen_and_markup_stays_text(any_state):
+    furnish(any_state)
+    screens = crawl(Client(any_state).as_user())
+    for method, path in ROUTES:
+        if method == "GET" and path not in ("/sign-in", "/welcome"):
+            pattern = re.sub(r"{\w+}", "[^/?]+", path) + r"(\?.*)?"
+            assert any(re.fullmatch(pattern, address) for address in screens), path
+    assert [address for address, text in screens.items() if "<img src=x" in text] == []
+    for address in (
+        "/",
+        "/alerts",
+        "/pipelines/shop/runs/1",
+        "/repairs/1",
+        "/repairs/2",
+        "/datasets/leads/held",
+    ):
+        assert MARKUP in html.unescape(screens[address]), address
+
+
+def test_a_viewer_is_offered_nothing_that_would_be_refused(state):
+    furnish(state)
+    for address, text in crawl(Client(state).as_user("vic", "viewer")).items():
+        buttons = {each.strip() for each in re.findall(r"<button[^>]*>(.*?)</button>", text)}
+        assert buttons <= {"", "Menu", "Sign out", "Cancel", "Copy", "Find", "Change password"}, address
+
+
+def test_every_empty_screen_says_what_to_do_next(console):
+    screens = crawl(console)
+    for address in ("/", "/pipelines", "/repairs", "/alerts", "/datasets", "/pages", "/event-pipelines"):
+        assert re.search(r'class="empty">.*?class="button', screens[address], re.DOTALL), address
+    assert "No worker is running" in screens["/"]
+
+
+def test_a_pipeline_is_shown_as_good_only_when_every_table_is_known_to_be(state, site, console):
+    source, target = pipeline(site, "shop", "CREATE TABLE t (id int PRIMARY KEY)")
+
+    def compared():
+        site.do(runs.request_compare, "shop")
+        work(state)
+        return health(console, "shop")
+
+    assert health(console, "shop") == ("idle", "not compared")
+    assert compared() == ("good", "in sync")
+    assert "Nothing needs a person" in console.text("/")
+    site.do(definition.set_paused, "shop", "copy", True)
+    assert health(console, "shop") == ("idle", "paused")
+    site.do(definition.set_paused, "shop", "copy", False)
+    source.run("CREATE TABLE u (id int PRIMARY KEY)")
+    assert compared() == ("warn", "refused")
+    target.run("INSERT INTO t VALUES (1)")
+    assert compared() == ("bad", "drifted")
+    assert "Needs a person" in console.text("/")
+    (state.home / "shop-target.db").unlink()
+    assert compared() == ("bad", "compare failed")
+
+
+@given(*[st.lists(st.sampled_from("abc"), max_size=30)] * 2)
+def test_a_diff_turns_one_text_into_the_other(old, new):
+    lines = line_diff("\n".join(old), "\n".join(new))
+    removed = {line.number for line in lines if line.kind == "removed"}
+    rebuilt = [text for number, text in enumerate(old, 1) if number not in removed]
+    for line in (line for line in lines if line.kind == "added"):
+        rebuilt.insert(line.number - 1, line.text)
+    assert rebuilt == new
