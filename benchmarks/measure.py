@@ -1,11 +1,13 @@
 """Time whole processes against each other, and print the figures."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,6 +93,17 @@ def peer_environment(name, *packages):
     if done.returncode:
         sys.exit(f"Could not install {', '.join(packages)}:\n{done.stderr}")
     return folder / "bin"
+
+
+def cpu_seconds(process_id):
+    """Of a process and its children, also those that have ended."""
+    ticks = 0
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields = path.read_text().rpartition(")")[2].split()
+            if str(process_id) in (path.parent.name, fields[1]):
+                ticks += sum(map(int, fields[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def progress(line):

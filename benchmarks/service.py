@@ -10,12 +10,11 @@ import statistics
 import tempfile
 import time
 from datetime import timedelta
-from pathlib import Path
 
 import httpx
 import sqlalchemy as sa
 
-from benchmarks.measure import DRIFTMEND, judged, print_markdown, progress, run
+from benchmarks.measure import DRIFTMEND, cpu_seconds, judged, print_markdown, progress, run
 from driftmend import clock
 from driftmend.access import tokens
 from driftmend.access.actors import operator
@@ -118,11 +117,6 @@ def milliseconds(http, path):
     return statistics.median(times) * 1000
 
 
-def cpu_seconds(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def measure(folder, idle_seconds):
     progress("filling the state")
     token, cycle_seconds = fill(folder)
@@ -136,9 +130,9 @@ def measure(folder, idle_seconds):
     with Service("work") as worker:
         worker.logged("worker started")
         time.sleep(3)
-        before = cpu_seconds(worker.process)
+        before = cpu_seconds(worker.process.pid)
         time.sleep(idle_seconds)
-        share = (cpu_seconds(worker.process) - before) / idle_seconds * 100
+        share = (cpu_seconds(worker.process.pid) - before) / idle_seconds * 100
         figures["an idle worker"] = judged(f"{share:.1f}% of a core", share < 2)
     for command in COMMANDS:
         results = [run([DRIFTMEND, *command.split()]) for _ in range(3)]
