@@ -21,5 +21,7 @@ def remember(db: sa.Connection, writer_id: int, verdicts: Answers) -> None:
 
 
 def bar(db: sa.Connection, writer_id: int, plan: Plan) -> None:
-    """Edit by edit, so that no part of the plan comes back inside another."""
-    remember(db, writer_id, dict.fromkeys((edit.pairing for edit in plan.edits), False))
+    """Edit by edit, so that no part of the plan comes back inside another, nor its names as new fields."""
+    pairings = [edit.pairing for edit in plan.edits]
+    pairings += [Pairing(edit.dataset, edit.name, edit.name) for edit in plan.edits if edit.name]
+    remember(db, writer_id, dict.fromkeys(pairings, False))

@@ -45,7 +45,7 @@ def work_out(case: Case, ask_model: Ask | None = None) -> Planned | Question | s
     if case.is_spoken:
         # A capture's check passes or fails as a whole.
         return Planned(plan, proposal.evidence, list(case.claims), [])
-    left_open = [claim for each in proposal.questions for claim in each.about]
+    left_open = [claim for each in proposal.questions if each.has_candidates for claim in each.about]
     return Planned(plan, proposal.evidence, ended, left_open)
 
 
@@ -74,7 +74,7 @@ def _blocks(case: Case, edits: list[Edit], question: Question) -> bool:
         return True
     edited = {edit.dataset for edit in edits}
     holds_rows = any(claim.kind == "missing_required" and claim.dataset in edited for claim in question.about)
-    return (holds_rows or case.is_spoken) and any(each.pair for each in question.choices)
+    return (holds_rows or case.is_spoken) and question.has_candidates
 
 
 def _why_nothing(case: Case) -> str:

@@ -34,6 +34,10 @@ class Question:
     unlisted: list[Choice] = field(default_factory=list)
     """Too unlikely to be shown, but taken as an answer."""
 
+    @property
+    def has_candidates(self) -> bool:
+        return any(each.pair for each in self.choices)
+
     def to_json(self) -> dict[str, Any]:
         shown = [{"value": each.value, "text": each.text, "clues": each.clues} for each in self.choices]
         return {"text": self.text, "choices": shown}

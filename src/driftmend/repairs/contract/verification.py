@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from driftmend.contracts.jsontext import dump_json
 from driftmend.contracts.judging import missing, unknown
 from driftmend.intake.causes import Cause, causes_of, close_cause
-from driftmend.intake.datasets.catalog import Dataset, contract_at
+from driftmend.intake.datasets.catalog import contract_at
 from driftmend.intake.history import Execution, execution_from
 from driftmend.intake.writers import Writer
 from driftmend.repairs import records
@@ -47,10 +47,8 @@ def recovery_of(db: sa.Connection, writer: Writer, cause: Cause) -> str | None:
         return None
     if cause.kind == "unknown_field":
         return f"The contract now declares {cause.field!r} for the {writer}."
-    dataset = writer.datasets[cause.dataset]
-    for execution in _real_executions(db, writer, dataset, taken, cause.last_execution_id):
-        if _satisfies(db, dataset, execution, taken):
-            return f"The {writer} has since sent a real submission that satisfies the contract."
+    if _proof(db, writer, taken, cause.last_execution_id):
+        return f"The {writer} has since sent a real submission that satisfies the contract."
     return None
 
 
@@ -73,73 +71,64 @@ def is_declared(db: sa.Connection, writer: Writer, taken: Taken) -> bool:
 
 
 def _judge(db: sa.Connection, writer: Writer, attempt: Attempt) -> RepairState:
-    """For each cause, the first real execution that bears on it decides."""
     assert attempt.applied_after is not None
-    repair, proven = attempt.repair, []
+    repair, recovered = attempt.repair, []
     for taken in (each for each in attempt.taken if each.is_addressed):
-        first = None if taken.is_borne_out else _first_bearing(db, writer, taken, attempt.applied_after)
-        if first and _shows(first, taken):
-            attempts.change(db, repair, lifts_debounce=first.blocked)
-            what = "The capture's check failed again" if first.blocked else "The fault came again"
+        proof = None if taken.is_borne_out else _proof(db, writer, taken, attempt.applied_after)
+        again = _recurrence(db, writer, taken, attempt.applied_after)
+        is_missing = taken.claim.kind == "missing_required"
+        # A blank that follows the proof is a new fault, however late the verifier reads the two.
+        if again and not (is_missing and proof and proof.id < again.id):
+            attempts.change(db, repair, lifts_debounce=again.blocked)
+            what = "The capture's check failed again" if again.blocked else "The fault came again"
             reason = f"{what} on {taken.claim.field!r} of {taken.claim.dataset}, after the plan was applied."
             return records.move(db, repair, RepairState.FAILED, reason).state
-        if first:
+        if proof:
             attempts.mark(db, repair, [taken.cause_id], is_borne_out=True)
-        needs_execution = writer.kind != "page" or taken.claim.kind == "missing_required"
-        proven.append(
-            is_declared(db, writer, taken) and bool(first or taken.is_borne_out or not needs_execution)
-        )
-    if proven and all(proven):
-        return records.move(
-            db, repair, RepairState.VERIFIED, f"The faults of the {writer} have recovered."
-        ).state
+        lacks_proof = (is_missing or writer.kind != "page") and not (proof or taken.is_borne_out)
+        recovered.append(not lacks_proof and is_declared(db, writer, taken))
+    if recovered and all(recovered):
+        reason = f"The faults of the {writer} have recovered."
+        return records.move(db, repair, RepairState.VERIFIED, reason).state
     return repair.state
 
 
-def _first_bearing(db: sa.Connection, writer: Writer, taken: Taken, after: int) -> Execution | None:
-    if not (dataset := writer.datasets.get(taken.claim.dataset)):
-        return None
-    fault = (missing if taken.claim.kind == "missing_required" else unknown)(taken.claim.field)
-    # A visitor who skips a required box, or a bot, says nothing against a repair.
-    is_noise = writer.is_public and writer.revision.is_noise(dataset.contract, fault)
-    for execution in _real_executions(db, writer, dataset, taken, after, faulty_too=not is_noise):
-        if (_shows(execution, taken) and not is_noise) or _satisfies(db, dataset, execution, taken):
+def _proof(db: sa.Connection, writer: Writer, taken: Taken, after: int) -> Execution | None:
+    """The first execution that wrote a row and did not show the fault."""
+    _, kind, field = taken.claim
+    for execution in _real_executions(db, writer, taken, after, executions.c.written > 0):
+        assert execution.dataset_id and execution.contract_version
+        # A row that got in while the requirement was dropped proves nothing.
+        required = contract_at(db, execution.dataset_id, execution.contract_version).required
+        if (kind, field) not in execution.faults and (kind == "unknown_field" or field in required):
             return execution
     return None
 
 
+def _recurrence(db: sa.Connection, writer: Writer, taken: Taken, after: int) -> Execution | None:
+    dataset, kind, field = taken.claim
+    fault = (missing if kind == "missing_required" else unknown)(field)
+    # A visitor who skips a required box, or a bot, says nothing against a repair.
+    contract = writer.contracts.get(dataset)
+    if contract and writer.is_public and writer.revision.is_noise(contract, fault):
+        return None
+    alike = executions.c.faults.contains(dump_json([kind, field]), autoescape=True)
+    found = _real_executions(db, writer, taken, after, alike)
+    return next((each for each in found if (kind, field) in each.faults), None)
+
+
 def _real_executions(
-    db: sa.Connection, writer: Writer, dataset: Dataset, taken: Taken, after: int, *, faulty_too: bool = False
+    db: sa.Connection, writer: Writer, taken: Taken, after: int, which: sa.ColumnElement[bool]
 ) -> Iterator[Execution]:
     """This writer's own, and neither tests nor replays. Those that were read before are not read again."""
-    bearing: sa.ColumnElement[bool] = executions.c.written > 0
-    if faulty_too:
-        bearing |= executions.c.faults.contains(dump_json(list(taken.claim[1:])), autoescape=True)
-    query = sa.select(executions).where(
-        executions.c.writer_id == writer.id,
-        executions.c.dataset_id == dataset.id,
-        executions.c.mode == "real",
-        bearing,
-    )
+    if not (dataset := writer.datasets.get(taken.claim.dataset)):
+        return
+    own = (executions.c.writer_id == writer.id, executions.c.dataset_id == dataset.id)
+    query = sa.select(executions).where(*own, executions.c.mode == "real", which)
     query, after = query.order_by(executions.c.id).limit(_ROWS_A_QUERY), max(after, _position(db, writer))
     while rows := db.execute(query.where(executions.c.id > after)).all():
         yield from map(execution_from, rows)
         after = rows[-1].id
-
-
-def _shows(execution: Execution, taken: Taken) -> bool:
-    return taken.claim[1:] in execution.faults
-
-
-def _satisfies(db: sa.Connection, dataset: Dataset, execution: Execution, taken: Taken) -> bool:
-    if not execution.written or _shows(execution, taken):
-        return False
-    assert execution.contract_version
-    _, kind, field = taken.claim
-    # A row that got in while the requirement was dropped proves nothing.
-    return (
-        kind == "unknown_field" or field in contract_at(db, dataset.id, execution.contract_version).required
-    )
 
 
 def _position(db: sa.Connection, writer: Writer) -> int:

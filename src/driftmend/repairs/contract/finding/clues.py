@@ -94,8 +94,11 @@ def _of_name(scene: Scene, name: str, vacancy: Vacancy) -> float:
     if not reading.meanings:
         return 0.5 if meanings.hinted(part) == vacancy.meaning else 0
     meaning = reading.meanings[-1]
+    if reading.meanings[-2:] == ("email", "newsletter") and vacancy.meaning == "email":
+        # The address for the newsletter, or a box to tick for it: the markup must tell.
+        return 0.5
     if meanings.among(meaning, scene.neighbours) != vacancy.meaning:
-        return -0.3 if meaning == meanings.BARE_NAME else -1
+        return _against_bare_name(vacancy) if meaning == meanings.BARE_NAME else -1
     if meaning == meanings.BARE_NAME and (reading.before or len(reading.meanings) > 1):
         return 0.4
     return _in_full(reading, vacancy, unknown_before=0.9)
@@ -114,12 +117,18 @@ def _of_wording(scene: Scene, text: str, vacancy: Vacancy, control: Control) -> 
         return 0 if not said else 1 / len(said) if vacancy.meaning in said else -1
     is_long = reading.before + reading.after > _LONG_LABEL
     if vacancy.meaning not in said:
-        return -0.3 if is_long or reading.meanings == (meanings.BARE_NAME,) else -1
+        is_bare = reading.meanings == (meanings.BARE_NAME,)
+        return _against_bare_name(vacancy) if is_bare else -0.3 if is_long else -1
     if len(said) > 1 or is_long:
         return 0.5
     if reading.meanings == (meanings.BARE_NAME,) and (reading.before or reading.after):
         return 0.4
     return max(_in_full(reading, vacancy, unknown_before=0.8), 0.6)
+
+
+def _against_bare_name(vacancy: Vacancy) -> float:
+    """Many languages say just "name" for a first or a last name, and many frameworks for a login."""
+    return 0 if vacancy.meaning in ("first name", "last name", "username") else -0.3
 
 
 def _in_full(reading: meanings.Reading, vacancy: Vacancy, unknown_before: float) -> float:
@@ -137,9 +146,9 @@ def _from_values(candidate: Candidate, vacancy: Vacancy) -> Clue | None:
     choices = vacancy.field.schema.get("enum")
     values = candidate.values
     if values and choices and all(isinstance(each, str) and each in choices for each in values):
-        return Clue(2.5, "its values are among the field's choices")
+        return Clue(2.5, "its values are among the field's choices", needs_values=True)
     shape = shapes.shape_of(values)
     if shape and shape in (vacancy.meaning, shapes.shape_of(vacancy.earlier)):
         words = shapes.SHAPE_WORDS.get(shape, "the field's earlier ones")
-        return Clue(PLAUSIBLE, f"its values look like {words}")
+        return Clue(PLAUSIBLE, f"its values look like {words}", needs_values=True)
     return None

@@ -23,6 +23,11 @@ class Pair(NamedTuple):
         texts = [clue.text if clue.weight > 0 else f"but {clue.text}" for clue in self.clues]
         return [*texts, f"but {self.veto.text}"] if self.veto else texts
 
+    def lead_over(self, other: "Pair") -> float:
+        """A box that visitors have left blank so far might have had values just as fitting."""
+        unfair = 0 if other.candidate.values else sum(clue.weight for clue in self.clues if clue.needs_values)
+        return self.score - unfair - other.score
+
     def competes_with(self, other: "Pair") -> bool:
         return (self.candidate is other.candidate) != (self.vacancy is other.vacancy)
 
@@ -49,7 +54,7 @@ def match(scene: Scene, case: Case) -> tuple[list[Pair], list[Pair]]:
         rivals = (other for other in contenders if pair.competes_with(other) and is_free(other))
         if is_free(pair) and (
             pair.is_answered
-            or (pair.score >= ENOUGH and all(pair.score - other.score >= LEAD for other in rivals))
+            or (pair.score >= ENOUGH and all(pair.lead_over(other) >= LEAD for other in rivals))
         ):
             settled.append(pair)
             taken |= {pair.candidate, pair.vacancy}

@@ -50,11 +50,12 @@ _PHRASES = {
     r"|(fecha (de )?)?nacimiento|(data di )?nascita|(data de )?nascimento|data urodzenia|дата рождения",
     "age": r"age|alter|edad|возраст",
     "gender": r"gender|sex[eo]?|geschlecht|genero|sesso|plec|пол|anrede|civilite",
-    "quantity": r"quantity|qty|menge|anzahl|quantite|cantidad|quantidade|quantita|ilosc|aantal|mnozstv[io]"
-    r"|количество",
+    "quantity": r"(products? |item )?(quantity|qty)|menge|anzahl|quantite|cantidad|quantidade"
+    r"|quantita|ilosc|aantal|mnozstv[io]|количество",
     "subject": r"subject|subj|topic|betreff|sujet|objet|asunto|assunto|oggetto|onderwerp|temat|emne|predmet"
     r"|тема",
     "message": r"message|msg|comments?|feedback|[ei]nquiry|nachricht|mitteilung|kommentar|commentaires?"
+    r"|how (can|may) we help( you)?"
     r"|mensaje|comentarios?|mensagem|messaggio|commento|bericht|wiadomosc|tresc|zprava|sprava|meddelelse"
     r"|meddelande|besked|viesti|сообщени[ея]|комментарии",
     "job title": r"job ?title|occupation|profession|должность",
@@ -65,7 +66,12 @@ _PHRASES = {
 }
 _PATTERNS = {name: re.compile(rf"\b(?:{unaccented(each)})\b") for name, each in _PHRASES.items()}
 # Words that mean this often, but not often enough to go by alone.
-_HINTS = {"title": "subject", "text": "message", "body": "message", "question": "message", "site": "website"}
+_HINTS = {
+    "title": "subject",
+    "site": "website",
+    **dict.fromkeys(("text", "body", "content", "question", "request"), "message"),
+}
+_BOILERPLATE = re.compile(r"this (field|question) is (required|mandatory)")
 
 _TOKENS = {
     "email": "email",
@@ -100,7 +106,7 @@ class Reading(NamedTuple):
 
 @lru_cache(maxsize=8192)
 def read(text: str) -> Reading:
-    words = spaced(text)
+    words = _BOILERPLATE.sub("", spaced(text))
     found = []
     for meaning, pattern in _PATTERNS.items():
         for match in list(pattern.finditer(words)):

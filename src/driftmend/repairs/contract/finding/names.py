@@ -70,7 +70,7 @@ def from_values(case: Case, dataset: str, name: str, outcomes: Sequence[Outcome]
     earlier = [each for each in case.good_outcomes if each.dataset == dataset]
     if carrying and not any(name in each.values for each in earlier):
         for field in {field for each in earlier for field in each.verdict.row} - beside.keys():
-            candidate.add_clue(field, 1, "it began to arrive when the field stopped")
+            candidate.add_clue(field, 1, "it began to arrive when the field stopped", needs_values=True)
     return candidate
 
 

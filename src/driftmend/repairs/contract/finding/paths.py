@@ -146,12 +146,12 @@ class _Paths:
                 if _SPOKEN.get(vacancy.meaning or "") == text:
                     candidate.add_clue(name, 2, "the visitor gave one in the conversation")
             elif former and former.steps:
-                self._compare(candidate, name, former, is_new)
+                self._compare(candidate, name, former)
             elif stem(self.found[text][-1]) in _COMMON_STEPS and stem(text) != stem(name):
                 candidate.add_clue(name, -2, "many objects have such a key")
         return candidate
 
-    def _compare(self, candidate: Candidate, name: str, former: Path, is_new: bool) -> None:
+    def _compare(self, candidate: Candidate, name: str, former: Path) -> None:
         """What the mapping's own path for the field says about this one."""
         old, new = former.steps, self.found[candidate.name]
         assert old
@@ -173,8 +173,8 @@ class _Paths:
         same_owner = new[:-1] == old[:-1] or (len(old) > 1 and old[-2] in new)
         if moved_too:
             candidate.add_clue(name, 2.5, f"{moved_too[0].text} moved to the same place")
-        if stem(new[-1]) in _COMMON_STEPS and not (moved_too or same_owner or is_new):
-            candidate.add_clue(name, -2, "many objects have such a key")
+        if stem(new[-1]) in _COMMON_STEPS and not (moved_too or same_owner):
+            candidate.add_clue(name, -3, "many objects have such a key")
         else:
             candidate.add_clue(name, 3 + same_owner * 2, f"it ends as {former.text} did")
 

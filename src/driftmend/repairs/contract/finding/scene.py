@@ -20,6 +20,7 @@ class Clue(NamedTuple):
 
     weight: float
     text: str
+    needs_values: bool = False
 
 
 class Veto(NamedTuple):
@@ -49,8 +50,8 @@ class Candidate:
     def control(self) -> Control | None:
         return self.controls[0] if self.controls else None
 
-    def add_clue(self, field_name: str, weight: float, text: str) -> None:
-        self.clues.setdefault(field_name, []).append(Clue(weight, text))
+    def add_clue(self, field_name: str, weight: float, text: str, *, needs_values: bool = False) -> None:
+        self.clues.setdefault(field_name, []).append(Clue(weight, text, needs_values))
 
 
 @dataclass(eq=False)

@@ -139,7 +139,8 @@ def _look_alike(candidate: Candidate, vacancy: Vacancy) -> str | None:
     for text in _MARKS:
         # A consent is worded as a sentence, in which such words mean nothing.
         sentence = vacancy.meaning in meanings.CONSENTS and "opposite" not in text
-        if not sentence and _marks(text, ours) != _marks(text, theirs):
+        unitless = "units" in text and vacancy.meaning not in (None, "age", "quantity")
+        if not (sentence or unitless) and _marks(text, ours) != _marks(text, theirs):
             return text
     return None
 

@@ -15,6 +15,7 @@ _FILLER = re.compile(
     r"txt|tbx?|ddl|chk|cb|fld|str|sel|inp|input|field|form|frm|edit|box|textbox|select|value|data|ctl"
     r"|your|my|the|an?|of|please|enter|type|choose|pick|here|required|optional|valid|new"
     r"|user|customer|contact|client|member|visitor|sender|buyer|from|reg|register|signup|submitted"
+    r"|footer|header|sidebar|popup|modal|widget|element"
     r"|votre|vos|ihre?|dein|su|tu|seu|sua|tuo|uw|je|din|dit|vase?|twoje?|ваше?|введите|de|di|du|[a-z]|\d+"
 )
 _SHORT_FORMS = {

@@ -1,0 +1,147 @@
+"""Which field a name or a path was meant for, and the look-alikes that must never be joined."""
+
+import pytest
+
+from driftmend.intake.events.mapping import read_mapping
+from driftmend.intake.pages.checking import check_page
+from driftmend.intake.pages.markup import read_page
+from driftmend.intake.revisions import Revision
+from driftmend.intake.submissions import Submission
+from driftmend.repairs.contract.case import Case, Claim
+from driftmend.repairs.contract.planning import Planned, work_out
+from driftmend.repairs.contract.previewing import preview
+from tests.intake.site import contract, form
+
+
+def aliases(field, *controls, before=(), kind="string"):
+    contracts = {"d": contract(field, **{field: kind})}
+    revision = Revision.first("p", read_page(form(*controls).encode()))
+    if not before:
+        return [
+            e.name
+            for e in preview(contracts, revision, check_page(contracts, revision)).edits
+            if e.op == "alias"
+        ]
+    earlier = Revision.first("p", read_page(form(*before).encode()))
+    case = Case(
+        contracts, earlier.followed_by(revision.content), [Claim("d", "missing_required", field)], [earlier]
+    )
+    outcome = work_out(case)
+    return [e.name for e in outcome.plan.edits if e.op == "alias"] if isinstance(outcome, Planned) else []
+
+
+def labelled(label, control):
+    return f"<label>{label} <input name={control}></label>"
+
+
+@pytest.mark.parametrize(
+    ("field", "control"),
+    [
+        ("email", "f1 type=email"),
+        ("postal_code", "f1 autocomplete=postal-code"),
+        ("last_name", labelled("Nachname", "f1")),
+        ("phone", "f1 placeholder='Your phone number'"),
+        ("city", "f1 id=city"),
+        ("first_name", "ctl00$Body$txtFirstName"),
+        ("order_ref", "orderReference"),
+    ],
+)
+def test_one_good_clue_is_enough(field, control):
+    assert len(aliases(field, control, "other")) == 1
+
+
+@pytest.mark.parametrize(
+    ("field", "control"),
+    [
+        ("first_name", labelled("Name", "last_name")),
+        ("billing_address", "shipping_address autocomplete=street-address"),
+        ("billing_city", "city"),
+        ("phone", "fax type=tel"),
+        ("email", "confirm_email type=email"),
+        ("email", labelled("Repeat e-mail", "e2 type=email")),
+        ("email", "friend_email type=email"),
+        ("email", "e_mail type=email style='display: none'"),
+        ("email", labelled("Leave this blank", "e_mail")),
+        ("email", "email_me type=checkbox"),
+        ("price", labelled("Price", "price_cents")),
+        ("weight_kg", labelled("Weight", "weight_lbs")),
+        ("newsletter", "newsletter_opt_out type=checkbox"),
+    ],
+)
+def test_a_look_alike_is_never_proposed(field, control):
+    assert aliases(field, control) == []
+
+
+def test_revisions_tell_what_names_cannot():
+    before = (labelled("Who sent you?", "source"), "other")
+    assert aliases("source", "other", labelled("Who sent you?", "q7"), before=before) == ["q7"]
+    assert aliases("source", "other", labelled("Shoe size", "q7"), before=before) == []
+
+
+def repointed(fields, good, faulty, required="id", kind="string", each=None):
+    """The paths that a plan gives, after events `good` were followed by `faulty`."""
+    contracts = {"d": contract(required, **dict.fromkeys(fields, kind))}
+    write = {"dataset": "d", "fields": fields} | ({"each": each} if each else {})
+    revision = Revision.first("p", read_mapping(repr({"writes": [write]}).encode()))
+    claims = [Claim("d", "missing_required", required)]
+    outcome = work_out(
+        Case(contracts, revision, claims, faulty=[Submission([faulty])], good=[Submission(good)])
+    )
+    return {e.field: e.path for e in outcome.plan.edits} if isinstance(outcome, Planned) else None
+
+
+def test_an_object_that_moved_takes_its_optional_fields_along():
+    fields = {"id": "customer.id", "city": "customer.city"}
+    good, moved = (
+        {"customer": {"id": "c1", "city": "Oslo"}},
+        {"data": {"customer": {"id": "c2", "city": "Rome"}}},
+    )
+    assert repointed(fields, [good], moved) == {"id": "data.customer.id", "city": "data.customer.city"}
+
+
+def test_a_path_inside_a_list_is_found():
+    good, moved = {"items": [{"sku": "A-1"}]}, {"items": [{"product": {"sku": "A-2"}}]}
+    assert repointed({"sku": "sku"}, [good], moved, "sku", each="items") == {"sku": "product.sku"}
+
+
+@pytest.mark.parametrize(
+    ("good", "faulty"),
+    [
+        ([{"customer": {"id": "c1"}, "order": {"id": "o1"}}], {"order": {"id": "o2"}}),
+        ([], {"order": {"id": "o2"}}),
+        ([{"customer": {"id": "c1"}}], {"order": {"id": "o2"}}),
+        ([{"customer": {"id": "c1"}}], {"customer": {"id": None}, "order": {"id": "o2"}}),
+    ],
+)
+def test_another_objects_id_is_not_taken_for_a_missing_one(good, faulty):
+    assert repointed({"id": "customer.id"}, good, faulty) is None
+    assert repointed({"customer_id": "customer.id"}, good, faulty, "customer_id") is None
+
+
+@pytest.mark.parametrize("moved", [{"total_cents": 1250}, {"amounts": {"total": 1250}}])
+def test_a_change_of_unit_is_not_a_move(moved):
+    assert repointed({"total": "total"}, [{"total": 12.5}], moved, "total", "number") is None
+    assert repointed({"total": "total"}, [{"total": 12.5}], {"amounts": {"total": 9}}, "total", "number")
+
+
+def test_page_check_shows_what_a_repair_would_propose(cli, tmp_path):
+    (tmp_path / "c.yaml").write_text(
+        "required: [email]\nproperties: {email: {type: string}, phone: {type: string}}"
+    )
+    (tmp_path / "clear.html").write_text(form("e_mail", "tel type=tel", "colour"))
+    (tmp_path / "unclear.html").write_text(form("a type=email", "b type=email"))
+    arguments = (
+        "page",
+        "check",
+        tmp_path / "clear.html",
+        tmp_path / "unclear.html",
+        "--contract",
+        tmp_path / "c.yaml",
+    )
+    clear, unclear = cli(*arguments, "--json").json
+    assert {(edit["op"], edit["field"]) for edit in clear["edits"]} == {
+        *((op, field) for op in ("alias", "rename_control") for field in ("email", "phone")),
+        ("add_field", "colour"),
+    }
+    assert (unclear["edits"], len(unclear["questions"]), clear["questions"]) == ([], 1, [])
+    assert "its type is 'tel'" in cli(*arguments).out
