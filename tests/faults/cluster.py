@@ -78,9 +78,8 @@ class Cluster:
     def wake(self):
         """Let the paused workers go on, and wait until each has found that its work was taken."""
         for worker in self._paused:
-            seen = len(worker.log)
             worker.process.send_signal(signal.SIGCONT)
-            wait_until(lambda w=worker, at=seen: _gave_up(w.log[at:]), "the woken worker to give up")
+            self.traps.await_leaving()
         self._paused = []
 
     def await_workers(self):
@@ -107,10 +106,3 @@ class Cluster:
             prelude += f"sys.path.insert(0, {str(Path(__file__).parents[2])!r})\n"
             prelude += f"from tests.faults import traps; traps.install({str(self._folder)!r})"
         return self._stack.enter_context(Service(*arguments, prelude=prelude))
-
-
-def _gave_up(log):
-    return any(
-        words in log
-        for words in ("gave way", "job run", "left to its run", "for another worker", "taken over")
-    )

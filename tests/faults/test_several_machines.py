@@ -9,31 +9,42 @@ from types import SimpleNamespace
 import pytest
 
 from tests.faults.cluster import KEY, Cluster
-from tests.faults.traps import AFTER_COMMIT, BEFORE_COMMIT, RECORDING, SCANNING
-from tests.faults.workloads import Drift, Sender, open_alerts
+from tests.faults.traps import AFTER_COMMIT, APPLYING, BEFORE_COMMIT, CAPTURING, RECORDING, SCANNING
+from tests.faults.workloads import Changes, Drift, Sender, open_alerts
 from tests.servers.process import wait_until
 
 SEED = int(os.environ.get("DRIFTMEND_FAULT_SEED", "1"))
 ROUNDS = int(os.environ.get("DRIFTMEND_FAULT_ROUNDS", "0"))
 FAULTS = ["kill", "pause", "cut", "restart-state", "restart-source", "restart-target"]
-# How often a cycle is sure to come by each.
-MOMENTS = {SCANNING: 12, RECORDING: 2, BEFORE_COMMIT: 4, AFTER_COMMIT: 4}
+# Each workload's moments, and how often it is sure to come by them.
+MOMENTS = [
+    ("drift", SCANNING, 12),
+    ("drift", RECORDING, 2),
+    ("drift", BEFORE_COMMIT, 4),
+    ("drift", AFTER_COMMIT, 4),
+    *product(["log", "trigger"], [CAPTURING], [1]),
+    *product(["log", "trigger"], [APPLYING], [2]),
+]
 QUICK = [
-    ("kill", SCANNING, 1),
-    ("pause", RECORDING, 0),
-    ("pause", BEFORE_COMMIT, 0),
-    ("pause", BEFORE_COMMIT, 3),
-    ("kill", AFTER_COMMIT, 1),
-    ("restart-state", AFTER_COMMIT, 2),
-    ("restart-target", BEFORE_COMMIT, 2),
-    ("restart-source", SCANNING, 2),
-    ("cut", BEFORE_COMMIT, 1),
+    ("kill", "drift", SCANNING, 1),
+    ("pause", "drift", SCANNING, 7),
+    ("pause", "drift", BEFORE_COMMIT, 0),
+    ("pause", "drift", BEFORE_COMMIT, 3),
+    ("kill", "drift", AFTER_COMMIT, 1),
+    ("kill", "log", APPLYING, 0),
+    ("pause", "log", APPLYING, 1),
+    ("pause", "log", CAPTURING, 0),
+    ("restart-state", "drift", AFTER_COMMIT, 2),
+    ("restart-target", "drift", BEFORE_COMMIT, 2),
+    ("restart-source", "drift", SCANNING, 2),
+    ("cut", "trigger", APPLYING, 0),
 ]
 
 
 def long_set():
     chance = random.Random(SEED)
-    cases = [(fault, at, chance.randrange(MOMENTS[at])) for fault, at in product(FAULTS * ROUNDS, MOMENTS)]
+    every = product(FAULTS * ROUNDS, MOMENTS)
+    cases = [(fault, work, moment, chance.randrange(times)) for fault, (work, moment, times) in every]
     return chance.sample(cases, len(cases))
 
 
@@ -43,11 +54,15 @@ def started():
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("DRIFTMEND_SECRET_KEY", KEY)
             cluster = Cluster(stack)
-        drift, sender = Drift(cluster, random.Random(SEED)), Sender(cluster.state)
+        chance, sender = random.Random(SEED), Sender(cluster.state)
+        streams = {capture: Changes(cluster, chance, capture) for capture in ("log", "trigger")}
+        workloads = {"drift": Drift(cluster, chance), **streams}
         cluster.start()
+        for stream in streams.values():
+            stream.await_copies()
         sender.start([each.url for each in cluster.web])
         stack.callback(sender.stop)
-        yield SimpleNamespace(cluster=cluster, drift=drift, sender=sender)
+        yield SimpleNamespace(cluster=cluster, workloads=workloads, sender=sender)
 
 
 @pytest.fixture
@@ -57,9 +72,9 @@ def running(started):
     print(started.cluster.logs())
 
 
-@pytest.mark.parametrize(("fault", "moment", "passes"), long_set() or QUICK)
-def test_a_fault_changes_no_outcome(running, fault, moment, passes):
-    cluster, work = running.cluster, running.drift
+@pytest.mark.parametrize(("fault", "workload", "moment", "passes"), long_set() or QUICK)
+def test_a_fault_changes_no_outcome(running, fault, workload, moment, passes):
+    cluster, work = running.cluster, running.workloads[workload]
     cluster.traps.arm(moment, passes)
     work.begin()
     cluster.strike(fault, cluster.traps.victim())

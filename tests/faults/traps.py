@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -12,16 +13,18 @@ SCANNING = "scanning"
 RECORDING = "recording-a-compare"
 BEFORE_COMMIT = "before-a-repair-commits"
 AFTER_COMMIT = "after-a-repair-commits"
-APPLYING = "applying-changes"
+CAPTURING = "after-changes-are-stored"
+APPLYING = "before-changes-commit"
 
 
 class Traps:
     def __init__(self, folder):
         self._folder = Path(folder)
+        self._caught = None
 
     def arm(self, moment, passes=0):
         """The worker that comes by after `passes` others stops, as with SIGSTOP."""
-        for name in ("sprung", "passed"):
+        for name in ("sprung", "passed", "left"):
             (self._folder / name).unlink(missing_ok=True)
         (self._folder / "draft").write_text(str(passes))
         (self._folder / "draft").rename(self._folder / moment)
@@ -33,6 +36,14 @@ class Traps:
         wait_until(lambda: ") T " in Path(f"/proc/{process}/stat").read_text(), "it to stop")
         return process
 
+    def await_leaving(self):
+        wait_until((self._folder / "left").exists, "the woken worker to leave its job")
+
+    def leave(self):
+        if self._caught == threading.get_ident():
+            self._caught = None
+            (self._folder / "left").touch()
+
     def reach(self, moment):
         with suppress(FileNotFoundError):
             passes = int((self._folder / moment).read_text())
@@ -43,7 +54,8 @@ class Traps:
             mine = (self._folder / moment).rename(self._folder / str(os.getpid()))
             mine.write_text(str(os.getpid()))
             mine.rename(self._folder / "sprung")
-            os.kill(os.getpid(), signal.SIGSTOP)
+            self._caught = threading.get_ident()
+            signal.raise_signal(signal.SIGSTOP)
 
 
 def install(folder):
@@ -54,15 +66,18 @@ def install(folder):
     from driftmend.repairs import running
     from driftmend.repairs.keys.journal import StateJournal
     from driftmend.repairs.keys.mending import Mender
+    from driftmend.replication.capturing import Capturer
+    from driftmend.replication.running import Streams
+    from driftmend.replication.writing import Gate
 
     traps = Traps(folder)
 
-    def after(owner, name, moment):
+    def after(owner, name, moment=None):
         original = getattr(owner, name)
 
         def trapped(*arguments, **options):
             result = original(*arguments, **options)
-            traps.reach(moment)
+            traps.reach(moment) if moment else traps.leave()
             return result
 
         setattr(owner, name, trapped)
@@ -72,6 +87,10 @@ def install(folder):
     after(checkpoints.KeptScan, "_save", SCANNING)
     after(scans, "forget", RECORDING)
     after(Mender, "_check_source", BEFORE_COMMIT)
+    after(Capturer, "_store", CAPTURING)
+    after(Gate, "check", APPLYING)
+    after(worker.Worker, "_perform")
+    after(Streams, "_keep")
 
     reader.ROWS_A_RANGE, reader.RANGES_A_QUERY = 100, 10
     scans.LARGE_ROWS, checkpoints.SAVE_SECONDS = 500, 0

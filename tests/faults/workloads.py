@@ -5,6 +5,8 @@ from collections import Counter
 from itertools import count
 
 import httpx
+import psycopg
+import pymysql
 
 from driftmend import clock
 from driftmend.access.actors import operator
@@ -97,6 +99,46 @@ class Drift:
 
     def _all_runs(self):
         return runs.list_runs(self._state, self._admin, "drift", Paging(20)).items
+
+
+class Changes:
+    """Built-in replication of a table whose rows change before the fault, and again after it."""
+
+    def __init__(self, cluster, random, capture):
+        self._source, *self._targets = cluster.databases()
+        self._random, self._next = random, count(101)
+        self._source.run(
+            "CREATE TABLE stock (id int PRIMARY KEY, qty int)",
+            "INSERT INTO stock SELECT n, 0 FROM generate_series(1, 100) AS n",
+        )
+        source, wanted = cluster.url_of(self._source), targets_of(cluster, self._targets)
+        admin, mode = operator(cluster.state), definition.Capture(capture)
+        definition.create_pipeline(cluster.state, admin, capture, source, wanted, Options(), mode)
+
+    def begin(self):
+        self._source.run(
+            f"UPDATE stock SET qty = qty + 1; INSERT INTO stock VALUES ({next(self._next)}, 0);"
+            f" DELETE FROM stock WHERE id = {self._random.randrange(100)}"
+        )
+
+    def await_end(self):
+        # What a woken worker had read before is then out of date.
+        self.begin()
+        self.await_copies()
+
+    def await_copies(self):
+        wait_until(self._are_equal, "the targets to catch up", 120)
+
+    def check(self, *, in_one_run):
+        assert self._are_equal()
+
+    def _are_equal(self):
+        query = "SELECT * FROM stock ORDER BY id"
+        try:
+            return all(db.run(query) == self._source.run(query) for db in self._targets)
+        except (psycopg.ProgrammingError, pymysql.ProgrammingError):
+            # The first copy has yet to create the table.
+            return False
 
 
 def _noting_writes(engine):
