@@ -147,17 +147,24 @@ def main():
     parser.add_argument("--state", choices=["SQLite", "PostgreSQL"], action="append")
     parser.add_argument("--idle-seconds", type=float, default=20)
     arguments = parser.parse_args()
+    on_each_state(arguments.state, "case", lambda folder: measure(folder, arguments.idle_seconds))
+
+
+def on_each_state(kinds, heading, measure):
+    """Print a column of `measure(folder)` for each kind of state."""
     columns = {}
-    for kind in arguments.state or ["SQLite", "PostgreSQL"]:
+    for kind in kinds or ["SQLite", "PostgreSQL"]:
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             os.environ["DRIFTMEND_HOME"] = folder
             os.environ.pop("DRIFTMEND_STATE_URL", None)
             if kind == "PostgreSQL":
                 os.environ["DRIFTMEND_STATE_URL"] = stack.enter_context(Postgres(durable=True)).database().url
-            columns[f"{kind} state"] = measure(folder, arguments.idle_seconds)
+            columns[f"{kind} state"] = measure(folder)
     cases = next(iter(columns.values()))
-    print_markdown(["case", *columns], [[case, *(each[case] for each in columns.values())] for case in cases])
+    print_markdown(
+        [heading, *columns], [[case, *(each[case] for each in columns.values())] for case in cases]
+    )
 
 
 if __name__ == "__main__":
