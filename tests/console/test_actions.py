@@ -111,7 +111,7 @@ def test_built_in_replication_shows_its_phases_lag_and_debt(state, console, cli)
     wanted = {"name": "shop", "source": source.url, "target": "copy", "url": target.url, "capture": "trigger"}
     assert "waiting for first copy" in console.do("/new/pipeline", wanted)
     assert cli("work", "--once").code == 0
-    assert "streaming" in console.text("/pipelines")
+    assert re.search('1 table streaming.*status warn">no worker', console.text("/pipelines"), re.DOTALL)
     target.run("CREATE UNIQUE INDEX one ON t (v)")
     source.run("INSERT INTO t VALUES (2, 'right', '')")
     cli("work", "--once")

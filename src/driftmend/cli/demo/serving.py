@@ -55,7 +55,7 @@ def _greet(state: State, site: str) -> None:
     admin, password = operator(state), secrets.token_urlsafe(12)
     sessions.set_password(state, admin, "admin", password)
     say(
-        f"Open the console: {site}{sessions.create_link(state, admin, 'admin')['path']}",
+        f"Open the console: {site}{sessions.create_link(state, admin, 'admin')['path']}&keep=1",
         f"The link works once. Later, sign in as admin with the password {password}",
         "",
         "Approve the repair of the sign-up form, then fill the form in to see it verified.",

@@ -60,6 +60,7 @@ def with_pipeline_health(state: State, actor: Actor, listed: list[Object]) -> li
             phases[name][finding] = count
         tables = dict(db.execute(sizes.where(_in_workspace(actor, pipelines))).all())
     alerted = _count_alerts(state, actor, "pipeline")
+    has_workers = bool(live_workers(state))
     judged = []
     for each in listed:
         name = each["name"]
@@ -67,7 +68,7 @@ def with_pipeline_health(state: State, actor: Actor, listed: list[Object]) -> li
             # A stream's phases are more than what compares have found.
             each = each if "tables" in each else show_pipeline(state, actor, name)
             phases[name] = Counter(table["phase"] for table in each["tables"])
-        judged.append(_judged(each, phases[name], tables.get(name, 0), alerted))
+        judged.append(_judged(each, phases[name], tables.get(name, 0), alerted[name], has_workers))
     return judged
 
 
@@ -83,10 +84,10 @@ def with_dataset_health(state: State, actor: Actor, listed: list[Object]) -> lis
 
 def with_writer_health(state: State, actor: Actor, listed: list[Object]) -> list[Object]:
     alerted = _count_alerts(state, actor, "writer")
-    return [each | {"health": "warnings" if alerted[each["name"]] else "healthy"} for each in listed]
+    return [each | {"health": "warnings" if alerted[each["name"]] else "no warnings"} for each in listed]
 
 
-def _judged(pipeline: Object, phases: Counter[str], tables: int, alerted: Counter[str]) -> Object:
+def _judged(pipeline: Object, phases: Counter[str], tables: int, alerted: int, has_workers: bool) -> Object:
     if (unseen := tables * len(pipeline["targets"]) - phases.total()) > 0:
         phases["not compared"] = unseen
     last_run, stream = pipeline["lastRun"] or {}, pipeline.get("replication")
@@ -94,7 +95,8 @@ def _judged(pipeline: Object, phases: Counter[str], tables: int, alerted: Counte
     known += ["compare failed"] if last_run.get("error") else []
     known += sorted(phases, reverse=True)
     known += ["inconclusive"] if last_run.get("verdict") == "inconclusive" else []
-    known += ["warnings"] if alerted[pipeline["name"]] else []
+    known += ["warnings"] if alerted else []
+    known += ["no worker"] if stream and not has_workers else []
     known += ["paused"] if any(target["paused"] for target in pipeline["targets"]) else []
     by_gravity = dict(sorted(phases.items(), key=lambda each: gravity(each[0])))
     return pipeline | {"health": min(known, key=gravity, default="no tables"), "phases": by_gravity}

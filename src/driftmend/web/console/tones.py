@@ -7,7 +7,7 @@ _WORDS = {
     ),
     "warn": (
         "warning, inconclusive, refused, awaiting_approval, needs_answer, on_hold, skipped, repair skipped,"
-        " partly repaired, left unrepaired, waiting, held rows, warnings, faults"
+        " partly repaired, left unrepaired, waiting, held rows, warnings, faults, no worker"
     ),
     "busy": (
         "queued, running, comparing, repairing, resyncing, repair pending, awaiting_evidence, copying,"
@@ -16,7 +16,7 @@ _WORDS = {
     "idle": "",
     "good": (
         "match, in sync, repaired, completed, verified, already_fixed, healthy, connected, resolved,"
-        " streaming, clean"
+        " streaming, clean, no warnings"
     ),
 }
 _TONES = {word: tone for tone, words in _WORDS.items() for word in words.split(", ")}
