@@ -59,8 +59,8 @@ def get_repair(state: State, actor: Actor, repair_id: str | int) -> Repair:
         return find(db, actor, repair_id)
 
 
-def show_repair(state: State, actor: Actor, repair_id: str | int) -> dict[str, Any]:
-    """The record with its timeline, and its plan in words."""
+def show_repair(state: State, actor: Actor, repair_id: str | int, *, in_words: bool = True) -> dict[str, Any]:
+    """The record with its timeline, and its plan in words, for which all of the plan is read."""
     repair = get_repair(state, actor, repair_id)
     kind = kind_of(repair)
     with state.read() as db:
@@ -68,8 +68,8 @@ def show_repair(state: State, actor: Actor, repair_id: str | int) -> dict[str, A
         actions = [
             each for each in _FROM if not _objection(db, repair, each) and kind.offers(db, repair, each)
         ]
-    more = {"timeline": timeline, "actions": actions, "description": kind.describe(state, repair)}
-    return repair.to_json() | kind.show(state, repair) | more
+    shown = repair.to_json() | kind.show(state, repair) | {"timeline": timeline, "actions": actions}
+    return shown | {"description": kind.describe(state, repair)} if in_words else shown
 
 
 def approve(

@@ -32,7 +32,7 @@ def repairs(visit: Visit) -> Response:
 
 @screens.get("/repairs/{repair_id}")
 def repair(visit: Visit, repair_id: str) -> Response:
-    found = visit.do(operations.show_repair, repair_id)
+    found = visit.do(operations.show_repair, repair_id, in_words=False)
     if found["kind"] == "keys":
         rows = changed_rows(visit.state, visit.do(operations.get_repair, repair_id))
         return visit.show("repairs/repair", repair=found, rows=rows)
