@@ -80,14 +80,9 @@ class MySqlDialect(Dialect):
         return f"CAST({name} AS CHAR CHARACTER SET utf8mb4)"
 
     def field(self, field: Field) -> str:
-        # As bytes, so that no collation or character set has a say in joining the fields.
+        # A mark beside the value need not be valid in its character set.
         sql = self._field(field)
-        plain = (
-            field.style is not Style.TEXT
-            and not field.column.nullable
-            and sql == self.quote(field.column.name)
-        )
-        return sql if plain else f"CAST({sql} AS BINARY)"
+        return f"CAST({sql} AS BINARY)" if field.column.nullable else sql
 
     def _field(self, field: Field) -> str:
         column = field.column
@@ -112,7 +107,8 @@ class MySqlDialect(Dialect):
         return f"IF(LENGTH({data}) > {LARGE}, CONCAT(_binary'{HASHED}', SHA2({data}, 256)), {text})"
 
     def concat(self, parts: Sequence[str], separator: str) -> str:
-        return f"CONCAT_WS(_binary'{separator}', {', '.join(parts)})"
+        # The cast makes every part bytes, whatever its collation. A binary literal would give way to them.
+        return f"CONCAT_WS(CAST('{separator}' AS BINARY), {', '.join(parts)})"
 
     def tuple_list(self, tuples: Sequence[str]) -> str:
         return ", ".join(tuples)
