@@ -171,7 +171,7 @@ def single_events(peers, postgres, runs, seconds):
     yield line("one event a request", rates["clean"], "Datasette", rates["Datasette"], 15)
     yield line("the same, every event faulty", rates["faulty"], "clean events", rates["clean"], 0.7)
     yield line(
-        "one event a request, PostgreSQL state", rates["PostgreSQL"], "Datasette", rates["Datasette"], None
+        "one event a request, PostgreSQL state", rates["PostgreSQL"], "Datasette", rates["Datasette"], 15
     )
 
 

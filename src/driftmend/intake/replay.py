@@ -15,7 +15,7 @@ from driftmend.contracts.judging import Verdict
 from driftmend.intake import causes, ledger
 from driftmend.intake.datasets.catalog import Dataset
 from driftmend.intake.datasets.updating import update_rows
-from driftmend.intake.datasets.versions import in_chunks, review_gaps
+from driftmend.intake.datasets.versions import in_chunks, in_windows, review_gaps
 from driftmend.intake.deriving import Outcome, derive, event_of, judge_values
 from driftmend.intake.history import load_submissions
 from driftmend.intake.recording import Recorder
@@ -155,13 +155,12 @@ def _fill_kept(db: sa.Connection, writer: Writer, dataset: Dataset, done: Replay
     table, contract = dataset.layout.table, dataset.contract.for_parts()
     # Most changes declare none of the kept names, and the database can tell from how names start.
     starts = "|".join(re.escape(dump_json(name[:20])[:-1]) for name in contract.names(writer.name))
-    query = (
-        sa.select(table, submissions.c.zone.label("_zone"))
-        .outerjoin(submissions, submissions.c.id == table.c._submission_id)
-        .where(table.c._writer == writer.name, sa.cast(table.c._kept, sa.Text).regexp_match(starts))
+    zone = sa.select(submissions.c.zone).where(submissions.c.id == table.c._submission_id).scalar_subquery()
+    query = sa.select(table, zone.label("_zone")).where(
+        table.c._writer == writer.name, sa.cast(table.c._kept, sa.Text).regexp_match(starts)
     )
     kept_at = table.c.keys().index("_kept")
-    for rows in in_chunks(db, query, table.c._row_id):
+    for rows in in_windows(db, query, table.c._row_id):
         changes = []
         for row in rows:
             kept = load_json(row[kept_at])
@@ -185,7 +184,7 @@ def _fill_repointed(
     table = dataset.layout.table
     names = {found.name for field in fields if (found := dataset.contract.resolve(field, writer.name))}
     lacking = sa.or_(sa.false(), *(dataset.layout.columns[name].is_(None) for name in names))
-    for rows in in_chunks(
+    for rows in in_windows(
         db, sa.select(table).where(table.c._writer == writer.name, lacking), table.c._row_id
     ):
         changes = []

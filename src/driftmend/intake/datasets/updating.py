@@ -15,8 +15,8 @@ def update_rows(db: sa.Connection, table: sa.Table, changes: Iterable[Change]) -
         shapes.setdefault(tuple(values), []).append((*values.values(), row_id))
     update = _in_sqlite if db.dialect.name == "sqlite" else _in_postgres
     for keys, rows in shapes.items():
-        *values, ids = map(list, zip(*rows, strict=True))
-        update(db, table, ids, {table.c[key]: each for key, each in zip(keys, values, strict=True)})
+        *columns, ids = map(list, zip(*rows, strict=True))
+        update(db, table, ids, {table.c[key]: each for key, each in zip(keys, columns, strict=True)})
 
 
 def _in_sqlite(db: sa.Connection, table: sa.Table, ids: list[int], columns: dict[Any, list[Any]]) -> None:

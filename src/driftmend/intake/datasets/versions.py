@@ -169,7 +169,7 @@ def _convert_column(db: sa.Connection, before: Layout, after: Dataset, name: str
     reading = Reading(True, after.contract.time_zone)
     key = after.layout.columns[name].key
     stored = sa.select(table.c._row_id, table.c[old_key]).where(table.c[old_key].is_not(None))
-    for rows in in_chunks(db, stored, table.c._row_id):
+    for rows in in_windows(db, stored, table.c._row_id):
         changes = []
         for row_id, value in rows:
             value = before.from_sql(name, value)
@@ -193,6 +193,19 @@ def in_chunks(
     while rows := list(db.execute(query.where(by > last).order_by(by).limit(size))):
         yield rows
         last = rows[-1][0]
+
+
+def in_windows(
+    db: sa.Connection, query: sa.Select[*tuple[Any, ...]], by: sa.Column[int]
+) -> Iterator[list[Any]]:
+    """Like `in_chunks`, for a filter that no index serves. PostgreSQL would run that over all the rest of
+    the table for each chunk, so each query here covers a bounded stretch of `by`."""
+    start = db.scalar(sa.select(sa.func.min(by)))
+    while start is not None:
+        end = db.scalar(sa.select(by).where(by >= start).order_by(by).offset(_CHUNK).limit(1))
+        window = by >= start if end is None else (by >= start) & (by < end)
+        yield list(db.execute(query.where(window).order_by(by)))
+        start = end
 
 
 def _index_name(dataset: Dataset) -> str:
