@@ -36,7 +36,8 @@ SCREENS = {
     "a run, last rows": f"/pipelines/p0/runs/1?cursor={DIFFERING - 50}",
     "repairs": "/repairs",
     "a repair of 1,000 keys": "/repairs/1",
-    "a repair of 100,000 keys": f"/repairs/{DIFFERING // BATCH + 1}",
+    "a plan of 100,000 keys": f"/repairs/{DIFFERING // BATCH + 1}",
+    "a finished repair of 100,000 keys": f"/repairs/{DIFFERING // BATCH + 2}",
     "a dataset": "/datasets/leads",
     "its newest rows": "/datasets/leads/rows",
     "its oldest rows": "/datasets/leads/rows?cursor={oldest}",
@@ -64,6 +65,8 @@ def fill_pipelines(site, folder):
     cycle.advance(site.state, pipeline.id)
     [repair] = site.do(by_hand.request_repair, "p0", "orders", max_keys=DIFFERING, propose=True)
     assert by_hand.finish(site.state, repair).details["planned"]["insert"] == DIFFERING
+    [repair] = site.do(by_hand.request_repair, "p1", "orders", max_keys=DIFFERING)
+    assert by_hand.finish(site.state, repair).details["inserted"] == DIFFERING
 
 
 def fill_dataset(site):

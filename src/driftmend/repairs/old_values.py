@@ -4,6 +4,7 @@ A batch is stored as pending before the target commits, and marked afterwards. A
 after a crash may or may not have been written: only the target can tell.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -18,6 +19,7 @@ from driftmend.errors import Conflict
 from driftmend.repairs import records
 from driftmend.repairs.records import Repair
 from driftmend.state import State
+from driftmend.state.secrets import Reader
 from driftmend.state.tables.repairs import old_values
 
 
@@ -67,7 +69,9 @@ def discard(state: State, batch_id: int) -> None:
         db.execute(old_values.delete().where(old_values.c.id == batch_id))
 
 
-def batches(state: State, repair: Repair, *statuses: Status, newest_first: bool = False) -> Iterator[Batch]:
+def batches(
+    state: State, repair: Repair, *statuses: Status, newest_first: bool = False, read: Reader = json.loads
+) -> Iterator[Batch]:
     """One batch in memory at a time. Refuses before the first if any has expired."""
     query = (
         sa.select(old_values.c.id, old_values.c.status, old_values.c.expires_at)
@@ -84,7 +88,7 @@ def batches(state: State, repair: Repair, *statuses: Status, newest_first: bool 
             sealed = db.scalar(sa.select(old_values.c.sealed).where(old_values.c.id == row.id))
         if not sealed:
             raise expired
-        yield Batch(row.id, Status(row.status), state.vault.unseal(sealed))
+        yield Batch(row.id, Status(row.status), state.vault.unseal(sealed, read))
 
 
 def erase_expired(db: sa.Connection) -> None:

@@ -17,6 +17,7 @@ from driftmend.errors import Conflict
 from driftmend.repairs.states import HOLDS_SLOT, NEXT, SUCCEEDED, WAITS_FOR_PERSON, RepairState
 from driftmend.state import State
 from driftmend.state.columns import iso
+from driftmend.state.secrets import Reader
 from driftmend.state.sql import serialize, upsert
 from driftmend.state.tables.repairs import repair_events, repair_payloads, repair_tables, repairs
 
@@ -189,7 +190,9 @@ def move(
         warn_not_completed(db, moved, f"failed. {reason} {ways_out}")
     elif to not in (RepairState.QUEUED, RepairState.RUNNING) or repair.state in WAITS_FOR_PERSON:
         quietly = to not in SUCCEEDED
-        close_alert(db, repair.workspace_id, repair.alert_cause, f"The repair is {to}.", quietly=quietly)
+        close_alert(
+            db, repair.workspace_id, repair.alert_cause, f"The repair is {to.in_words}.", quietly=quietly
+        )
     return moved
 
 
@@ -233,12 +236,12 @@ def store(state: State, db: sa.Connection, repair: Repair, name: str, value: Any
     db.execute(added.on_conflict_do_update(index_elements=["repair_id", "name"], set_={"sealed": sealed}))
 
 
-def load(state: State, repair: Repair, name: str) -> Any:
+def load(state: State, repair: Repair, name: str, read: Reader = json.loads) -> Any:
     """The stored "plan", "secrets" or other value, or None."""
     this = (repair_payloads.c.repair_id == repair.id) & (repair_payloads.c.name == name)
     with state.read() as db:
         sealed = db.scalar(sa.select(repair_payloads.c.sealed).where(this))
-    return state.vault.unseal(sealed) if sealed else None
+    return state.vault.unseal(sealed, read) if sealed else None
 
 
 def tables_of(db: sa.Connection, repair: Repair) -> list[TargetTable]:
@@ -280,7 +283,7 @@ def _entering(
         holder = slot_holder(db, workspace_id, held_slot)
         if holder and holder.id != repair_id:
             raise SlotTaken(
-                f"Repair {holder.id} of {holder.subject} is {holder.state}.", "Wait for it to end."
+                f"Repair {holder.id} of {holder.subject} is {holder.state.in_words}.", "Wait for it to end."
             )
     expires_at = clock.now() + APPROVAL_LASTS if to == RepairState.AWAITING_APPROVAL else None
     return {"state": to, "held_slot": held_slot, "expires_at": expires_at}

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import zlib
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,9 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from driftmend.errors import DriftmendError, InvalidInput
+
+# What turns stored JSON into values.
+Reader = Callable[[bytes], Any]
 
 _NONCE_BYTES = 12
 _SHORTEST_KEY = 16
@@ -28,12 +32,12 @@ class Vault:
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, zlib.compress(json.dumps(value).encode(), 1), None)
 
-    def unseal(self, sealed: bytes) -> Any:
+    def unseal(self, sealed: bytes, read: Reader = json.loads) -> Any:
         try:
             packed = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
         except InvalidTag:
             raise DriftmendError("A stored secret is damaged.", "Restore the state from a backup.") from None
-        return json.loads(zlib.decompress(packed))
+        return read(zlib.decompress(packed))
 
     def fingerprint(self) -> str:
         return hashlib.sha256(b"fingerprint" + self._key).hexdigest()

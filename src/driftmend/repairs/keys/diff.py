@@ -5,6 +5,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from msgspec import Raw
+from msgspec.json import decode
+
 from driftmend.comparison.report import Shown, as_string, shortened
 from driftmend.engines.catalog import Value
 from driftmend.errors import Conflict
@@ -22,11 +25,9 @@ def changed_rows(state: State, repair: Repair) -> list[dict[str, Any]]:
     """The first rows, each with `before` and `after` if its values are known and may be shown."""
     if repair.state == RepairState.AWAITING_APPROVAL:
         return list(records.load(state, repair, PREVIEW) or [])
-    stored = records.load(state, repair, "tables" if repair.details.get("resync") else "plan")
-    if not stored:
+    plan = records.load(state, repair, "tables" if repair.details.get("resync") else "plan", _start_of_plan)
+    if plan is None:
         return []
-    heads = [table | {"rows": table["rows"][:ROWS_SHOWN]} for table in stored["tables"]]
-    plan = KeyPlan.from_json({"tables": heads, "left": []})
     # Old values expire, and the plan is then all that is known.
     with suppress(Conflict):
         if written := list(islice(_written(state, repair, plan), ROWS_SHOWN)):
@@ -34,10 +35,24 @@ def changed_rows(state: State, repair: Repair) -> list[dict[str, Any]]:
     return planned_rows(plan)
 
 
+def _start_of_list(text: bytes | Raw) -> list[Any]:
+    """Building all the values of a large repair takes far longer than passing over them."""
+    return [decode(each) for each in decode(text, type=list[Raw])[:ROWS_SHOWN]]
+
+
+def _start_of_plan(text: bytes) -> KeyPlan:
+    tables = decode(decode(text, type=dict[str, Raw])["tables"], type=list[dict[str, Raw]])
+    starts = [
+        {name: _start_of_list(part) if name == "rows" else decode(part) for name, part in table.items()}
+        for table in tables
+    ]
+    return KeyPlan.from_json({"tables": starts, "left": []})
+
+
 def _written(state: State, repair: Repair, plan: KeyPlan) -> Iterator[dict[str, Any]]:
     tables = {table.label: table for table in plan.tables}
     with_values = records.load(state, repair, "secrets")["options"].get("values", True)
-    for batch in old_values.batches(state, repair, Status.COMMITTED, Status.UNDONE):
+    for batch in old_values.batches(state, repair, Status.COMMITTED, Status.UNDONE, read=_start_of_list):
         for entry in map(Entry.from_json, batch.entries):
             table = tables[entry.table]
             key = dict(
