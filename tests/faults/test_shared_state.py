@@ -122,6 +122,11 @@ def test_workers_take_equal_shares_of_the_jobs():
     assert crew.share([3], mine=0, running=8, workers=3, at_once=4) == [3]
 
 
+def test_a_worker_leaves_streams_for_the_others_but_never_all(shared):
+    with leases.hold(shared, [f"{crew.HEARTBEAT}{number}" for number in range(3)], "Workers"):
+        assert [len(crew.share_of_endless(shared, [*range(free)])) for free in (9, 1, 0)] == [3, 1, 0]
+
+
 def test_a_wrong_clock_is_named_in_the_log(shared, travel, caplog):
     crew.warn_of_wrong_clock(shared)
     assert not caplog.text

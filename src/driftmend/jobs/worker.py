@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from driftmend.errors import Conflict, DriftmendError
@@ -66,10 +67,10 @@ class Worker:
             with self._guarded("reading the state's clock"):
                 crew.warn_of_wrong_clock(self._state)
             while not self._stopping:
-                with self._guarded("starting replication"):
-                    self._streams.start_free()
                 with self._guarded("starting the job engine"):
                     self._engine()
+                with self._guarded("starting replication"):
+                    self._streams.start_free(partial(crew.share_of_endless, self._state))
                 self._tick(every_duty=False)
                 self._sleep()
             self._wait_for_jobs()

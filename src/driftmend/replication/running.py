@@ -36,8 +36,8 @@ class Streams:
         self._threads: dict[str, threading.Thread] = {}
         self._rests: dict[str, tuple[float, float]] = {}
 
-    def start_free(self) -> None:
-        """Take on each stream that no live process has."""
+    def start_free(self, share: Callable[[list[str]], list[str]]) -> None:
+        """Take on this worker's share of the streams that no live process has."""
         state = self._state
         with state.read() as db:
             listed = db.execute(
@@ -51,10 +51,9 @@ class Streams:
             turns.target_lease(r.pipeline_id, r.id): (r.pipeline_id, r.id) for r in listed if not r.paused_at
         }
         self._threads = {name: thread for name, thread in self._threads.items() if thread.is_alive()}
-        for name, ids in wanted.items():
-            is_free = name not in self._threads and held.isdisjoint({name, turns.claim(name)})
-            if is_free and time.monotonic() >= self._rests.get(name, (0, 0))[0]:
-                self._threads[name] = _started(partial(self._keep, name, *ids))
+        free = [n for n in wanted if n not in self._threads and held.isdisjoint({n, turns.claim(n)})]
+        for name in share([n for n in free if time.monotonic() >= self._rests.get(n, (0, 0))[0]]):
+            self._threads[name] = _started(partial(self._keep, name, *wanted[name]))
 
     def catch_up(self) -> None:
         """Apply all that each source has committed by now, at every target that can take it."""

@@ -11,6 +11,8 @@ from fastapi import FastAPI
 
 from driftmend.errors import InvalidInput, Unavailable
 
+STOP_WAIT_SECONDS = 10
+
 log = logging.getLogger("driftmend.web")
 
 
@@ -49,7 +51,7 @@ def serve_http(app: FastAPI, listener: socket.socket, trusted_proxies: list[str]
         ws="none",
         proxy_headers=bool(trusted_proxies),
         forwarded_allow_ips=trusted_proxies,
-        timeout_graceful_shutdown=10,
+        timeout_graceful_shutdown=STOP_WAIT_SECONDS,
     )
     log.info("listening", extra={"url": url_of(listener)})
     # A batch of events is many young objects, and collecting would walk every module again and again.
