@@ -89,11 +89,11 @@ def create(db, side, cases):
             parts.append(f"PRIMARY KEY ({', '.join(names[: case.key_width])})")
             cursor.execute(f"CREATE TABLE {table} ({', '.join(parts)})")
             if rows := getattr(case, side):
-                _insert(cursor, db.engine, table, rows)
+                insert(cursor, db.engine, table, rows)
         cursor.execute("COMMIT")
 
 
-def _insert(cursor, engine, table, rows):
+def insert(cursor, engine, table, rows):
     width = len(rows[0])
     if engine == "postgres":
         with cursor.copy(f"COPY {table} FROM STDIN") as copy:

@@ -4,6 +4,7 @@ So a key may be told twice or needlessly, but never before its change can be rea
 """
 
 from abc import ABC, abstractmethod
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -125,6 +126,9 @@ def key_reader(column: Column) -> Callable[[bytes], Value]:
         return lambda text: text.startswith(b"t")
     if column.kind is Kind.DECIMAL:
         return lambda text: Decimal(text.decode())
+    if column.kind is Kind.FLOAT:
+        # A 32-bit float is read from its table as the double that it widens to.
+        return (lambda text: array("f", [float(text)])[0]) if column.single else float
     if column.kind is Kind.BYTES:
         return lambda text: bytes.fromhex(text.decode().removeprefix("\\x"))
     return (lambda text: text.decode().rstrip(" ")) if column.padded else bytes.decode

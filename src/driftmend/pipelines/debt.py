@@ -6,14 +6,15 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from driftmend.access.actors import service
+from driftmend.alerts.records import open_alert
 from driftmend.comparison.confirmation import Confirmation
 from driftmend.comparison.equality import SOURCE, TARGET
 from driftmend.comparison.options import Options
 from driftmend.comparison.pair import Key, Pair
 from driftmend.comparison.report import TableReport
 from driftmend.comparison.run import blank_report
-from driftmend.pipelines import findings, limits, records
-from driftmend.pipelines.findings import Finding
+from driftmend.pipelines import limits, records
+from driftmend.pipelines.findings import SKIPPED
 from driftmend.pipelines.planning import record_repair
 from driftmend.pipelines.policy import Policy, Scope
 from driftmend.pipelines.records import Pipeline, Target
@@ -22,7 +23,7 @@ from driftmend.repairs.keys.plan import KeyPlan, Left, TablePlan
 from driftmend.repairs.keys.recording import SOURCE_TABLES
 from driftmend.repairs.records import Repair
 from driftmend.repairs.states import HOLDS_SLOT, SUCCEEDED, RepairState
-from driftmend.replication import backlog, control, lookups
+from driftmend.replication import backlog, control, halts, lookups
 from driftmend.replication.backlog import BatchKind
 from driftmend.replication.records import Halt, Replica, find_stream, select_replicas
 from driftmend.state import State
@@ -54,13 +55,7 @@ def request_repairs(state: State) -> bool:
 def plan(state: State, repair: Repair, pair: Pair, options: Options) -> KeyPlan | None:
     """None if the table has no debt that names keys."""
     with state.read() as db:
-        target = records.get(db, repair.pipeline_id).target(repair.target)
-        found = select_replicas(
-            db,
-            replicas.c.target_id == target.id,
-            replicas.c.label == pair.label,
-            replicas.c.halt == Halt.DEBT,
-        )
+        found = _in_debt(db, records.get(db, repair.pipeline_id).target(repair.target), pair.label)
     batch = next(backlog.every(state, found[0].id, batches.c.is_debt), None) if found else None
     if not batch or batch.kind != BatchKind.KEYS:
         return None
@@ -91,9 +86,24 @@ def plan(state: State, repair: Repair, pair: Pair, options: Options) -> KeyPlan 
 
 def note_end(db: sa.Connection, pipeline: Pipeline, repair: Repair) -> None:
     """A repair that succeeded says nothing of the table's other rows, and one that failed has its alert."""
-    if repair.state == RepairState.SKIPPED:
-        found = dict.fromkeys(repair.details[SOURCE_TABLES], (Finding.SKIPPED, repair.reason))
-        findings.record(db, pipeline, pipeline.target(repair.target), found, alert=True)
+    stream = find_stream(db, pipeline.id)
+    if not stream or repair.state != RepairState.SKIPPED:
+        return
+    target, [table] = pipeline.target(repair.target), repair.details[SOURCE_TABLES]
+    for replica in _in_debt(db, target, table):
+        open_alert(
+            db,
+            pipeline.workspace_id,
+            f"{halts.table_cause(stream, replica)}skipped",
+            SKIPPED,
+            f"Pipeline {pipeline.name}, target {target.name}, apply debt: {repair.reason}",
+            subject={"pipeline": pipeline.name, "target": target.name, "table": table},
+        )
+
+
+def _in_debt(db: sa.Connection, target: Target, label: str) -> list[Replica]:
+    here = (replicas.c.target_id == target.id, replicas.c.label == label)
+    return select_replicas(db, *here, replicas.c.halt == Halt.DEBT)
 
 
 def _covered(db: sa.Connection, pipeline: Pipeline, replica_id: int) -> Replica | None:

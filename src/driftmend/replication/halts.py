@@ -7,7 +7,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from driftmend import clock
-from driftmend.alerts.records import Severity, close_alert, open_alert
+from driftmend.alerts.records import Severity, close_alert, close_alerts, open_alert
 from driftmend.errors import DriftmendError
 from driftmend.replication.records import Destination, Halt, Replica, Stream, update_replica
 from driftmend.state import State
@@ -39,7 +39,7 @@ def halt(db: sa.Connection, stream: Stream, tables: Sequence[Replica], kind: Hal
         open_alert(
             db,
             stream.workspace_id,
-            _table_cause(stream, replica),
+            table_cause(stream, replica),
             _TITLES[kind],
             "Pipeline {pipeline}, target {target}, table {table}: ".format(**subject) + reason,
             severity=Severity.ERROR,
@@ -54,7 +54,7 @@ def resume(db: sa.Connection, stream: Stream, replica: Replica, news: str, *, qu
     db.execute(
         batches.update().where(batches.c.replica_id == replica.id, batches.c.is_debt).values(is_debt=False)
     )
-    close_alert(db, stream.workspace_id, _table_cause(stream, replica), news, quietly=quietly)
+    close_alerts(db, stream.workspace_id, table_cause(stream, replica), news, quietly=quietly)
 
 
 def note_outage(
@@ -106,9 +106,10 @@ def cause_at(stream: Stream, target: Destination | None, what: str) -> str:
     return f"pipeline:{stream.pipeline_id}:{target.id if target else 'source'}:{what}"
 
 
-def _table_cause(stream: Stream, replica: Replica) -> str:
+def table_cause(stream: Stream, replica: Replica) -> str:
+    """Every alert whose cause starts with this closes when the table goes on."""
     target = next(each for each in stream.targets if each.id == replica.target_id)
-    return cause_at(stream, target, f"replica:{replica.id}")
+    return cause_at(stream, target, f"replica:{replica.id}:")
 
 
 def _outage_of(stream: Stream, target: Destination | None) -> sa.ColumnElement[bool]:

@@ -10,7 +10,7 @@ from driftmend.engines.catalog import Kind, Row
 from driftmend.engines.database import Database
 from driftmend.engines.link import poll
 from driftmend.engines.lookup import Lookup
-from driftmend.engines.session import Locked, Rejected, Rows, Session
+from driftmend.engines.session import BadValue, Locked, Rejected, Rows, Session
 from driftmend.errors import Conflict
 from driftmend.replication.carrier import carried, spelled
 
@@ -138,14 +138,12 @@ class Writer:
         )
         for part in in_parts([row[:size] for form, row in held.items() if form not in staying]):
             self._delete(session, part)
-        done: set[KeyForm] = set()
+        done: dict[KeyForm, Row] = {}
         blocked: list[str] = []
         for part in in_parts(wanted, _KEYS_A_STATEMENT):
             with closing(self._fetch(self._among(part))) as fetched:
                 for rows in fetched:
-                    by_form = {pair.key_form(SOURCE, row): row for row in rows}
-                    fresh = {form: row for form, row in by_form.items() if form not in done}
-                    done.update(fresh)
+                    fresh = self._unseen(rows, done)
                     new = dict(zip(fresh, carried(self._rules, list(fresh.values())), strict=True))
                     # The source's collation brought these along, and the target may have them.
                     if unasked := [
@@ -157,6 +155,17 @@ class Writer:
                     else:
                         self._reload(session, new, held)
         _execute_in_any_order(session, blocked)
+
+    def _unseen(self, rows: Rows, done: dict[KeyForm, Row]) -> dict[KeyForm, Row]:
+        """A collation can bring a row along twice."""
+        fresh = {}
+        for row in rows:
+            form, key = self.pair.key_form(SOURCE, row), row[: self.pair.key_size]
+            if form not in done:
+                done[form], fresh[form] = key, row
+            elif done[form] != key:
+                raise BadValue("two of the source's keys are one and the same at the target")
+        return fresh
 
     def _reload(self, session: Session, new: dict[KeyForm, Row], held: dict[KeyForm, Row]) -> None:
         """A row keeps its values in the columns that only the target has."""

@@ -126,6 +126,9 @@ class Log(TriggerLog, MySqlLog):
             if column.zoned:
                 # Its text would be in the writer's time zone.
                 value = f"UNIX_TIMESTAMP({value})"
+            elif column.single:
+                # It would be printed with fewer digits than it holds.
+                value = f"({value} + 0e0)"
             return (
                 f"HEX({value})"
                 if column.kind is Kind.BYTES

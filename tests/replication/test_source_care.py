@@ -1,0 +1,132 @@
+"""What replication needs of a source, what it leaves there, and what happens when that is lost."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from driftmend.replication import status
+from tests.replication.flow import NEEDS_RESYNC
+from tests.servers.process import wait_until
+from tests.servers.users import add_user
+
+OURS = {
+    "postgres": "SELECT slot_name::text FROM pg_replication_slots WHERE database = current_database()"
+    " UNION SELECT pubname FROM pg_publication UNION SELECT tgname FROM pg_trigger"
+    " UNION SELECT proname FROM pg_proc UNION SELECT relname FROM pg_class",
+    "mysql": "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = database()"
+    " UNION SELECT table_name FROM information_schema.tables WHERE table_schema = database()",
+    "sqlite": "SELECT name FROM sqlite_master",
+}
+
+
+def ours(db):
+    return [name for (name,) in db.run(OURS[db.engine]) if name.startswith("driftmend")]
+
+
+def test_deleting_a_pipeline_leaves_nothing_at_the_source(make_flow, capture):
+    flow = make_flow(*capture).start()
+    assert bool(ours(flow.source)) == (capture != ("mysql", "log"))
+    flow.do("delete", "--yes")
+    assert ours(flow.source) == []
+    flow.source.run("UPDATE orders SET qty = 0")
+
+
+def test_a_pipeline_whose_source_is_gone_is_deleted_only_on_request(make_flow, tmp_path):
+    flow = make_flow().start()
+    shutil.move(flow.source.name, tmp_path / "elsewhere")
+    assert "--leave-source" in flow.attempt("delete", "--yes").err
+    assert flow.do("delete", "--yes", "--leave-source")["deleted"]
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mysql"])
+@pytest.mark.parametrize("mode", ["log", "trigger"])
+def test_doctor_and_create_name_fixes_that_are_enough(make_flow, engine, mode):
+    flow = make_flow(engine, mode, engine)
+    if engine == "postgres":
+        owner = f"owner_{flow.source.name}"
+        flow.source.run(
+            f"CREATE ROLE {owner}", *(f"ALTER TABLE {t} OWNER TO {owner}" for t in ("orders", "notes"))
+        )
+    urls = [add_user(flow.source), add_user(flow.target)]
+    found = flow.cli("doctor", *urls, "--capture", mode, "--json")
+    assert (found.code, found.json["canReplicate"]) == (1, False)
+    assert found.json["problems"][0]["fix"] in flow.refusal(urls=urls)
+    try:
+        for problem in found.json["problems"]:
+            getattr(flow, problem["where"]).run(problem["fix"])
+        assert "ready" in flow.cli("doctor", *urls, "--capture", mode).out
+        flow.start(urls=urls).change("UPDATE orders SET qty = 0", "ALTER TABLE notes ADD more int")
+        flow.assert_following()
+        flow.do("delete", "--yes")
+    finally:
+        if engine == "mysql":
+            flow.source.run("SET GLOBAL log_bin_trust_function_creators = 0")
+
+
+def test_settings_and_engines_that_rule_capture_out_are_named(make_flow):
+    assert "--capture trigger" in make_flow("sqlite", "log").refusal()
+    assert "--capture external" in make_flow("duckdb", "trigger").refusal()
+    flow = make_flow("mysql", "log")
+    flow.source.run("SET GLOBAL binlog_format = MIXED")
+    try:
+        assert "SET GLOBAL binlog_format = 'ROW'" in flow.refusal()
+    finally:
+        flow.source.run("SET GLOBAL binlog_format = ROW")
+
+
+def lose_capture(flow):
+    name, source = flow.do("show")["replication"]["name"], flow.source
+    if (source.engine, flow.capture) == ("postgres", "log"):
+        wait_until(
+            lambda: not source.value(f"SELECT active FROM pg_replication_slots WHERE slot_name = '{name}'")
+        )
+        source.run(f"SELECT pg_drop_replication_slot('{name}')")
+    elif flow.capture == "log":
+        newest = source.run("FLUSH BINARY LOGS", "SHOW MASTER STATUS")[0][0]
+        wait_until(lambda: len(source.run(f"PURGE BINARY LOGS TO '{newest}'", "SHOW BINARY LOGS")) == 1)
+    elif source.engine == "postgres":
+        source.run("ALTER TABLE orders DISABLE TRIGGER USER", "ALTER TABLE notes DISABLE TRIGGER USER")
+    else:
+        source.run(*(f"DROP TRIGGER {each}" for each in ours(source) if each.endswith("update")))
+
+
+def test_lost_changes_stop_each_table_until_its_resync(make_flow, capture):
+    flow = make_flow(*capture).start()
+    flow.source.run("UPDATE orders SET qty = 1 WHERE id = 5")
+    lose_capture(flow)
+    flow.change("UPDATE orders SET qty = 0 WHERE id < 4", "UPDATE notes SET body = ''")
+    assert set(flow.phases().values()) == {"needs a resync"}
+    assert "needs a resync: `driftmend pipeline resync shop -t orders`" in flow.alerts()[NEEDS_RESYNC]
+    assert flow.do("compare", code=3)["differingRows"] == 0
+    assert flow.attempt("retry").code == 2
+    flow.do("resync", "-t", "orders", "--yes")
+    flow.change("UPDATE orders SET qty = -1 WHERE id = 9")
+    assert (flow.damaged(), flow.table("notes")["phase"]) == (1, "needs a resync")
+    flow.do("resync", "-t", "notes", "--yes")
+    flow.assert_following()
+
+
+@pytest.mark.parametrize("engines", [("postgres", "log"), ("sqlite", "trigger")], ids="-".join)
+def test_a_state_that_is_put_back_to_an_earlier_time_is_noticed(make_flow, state, tmp_path, engines):
+    flow = make_flow(*engines).start()
+    with (
+        closing(sqlite3.connect(state.path)) as live,
+        closing(sqlite3.connect(tmp_path / "backup")) as backup,
+    ):
+        live.backup(backup)
+        flow.change("DELETE FROM notes")
+        backup.backup(live)
+    flow.apply()
+    assert set(flow.phases().values()) == {"needs a resync"}
+
+
+def test_much_retained_log_raises_an_alert(make_flow, monkeypatch):
+    flow = make_flow("postgres", "log").start()
+    with monkeypatch.context() as patch:
+        patch.setattr(status, "MOST_RETAINED", 1)
+        flow.apply()
+        assert "Its disk may fill" in flow.alerts()[status.RETAINING]
+    flow.apply()
+    assert not flow.alerts()

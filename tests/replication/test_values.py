@@ -1,0 +1,124 @@
+"""Edge values of every kind, as a column and as the key, through the first copy and through the stream."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.cases import tables
+from tests.cases.kinds import KINDS
+from tests.cases.tables import Case
+from tests.replication.flow import DEBT
+from tests.servers.databases import ENGINES
+
+# Some engine has no type for these.
+UNHELD = [
+    "infinity",
+    "not a number",
+    "text with a nul",
+    "infinite date",
+    "infinite timestamp",
+    "distant date",
+]
+UNHELD += ["zero date", "zero timestamp"]
+KEYS = ["unsigned", "wide decimal", "uuid", "date", "timestamp", "instant"]
+
+
+def kinds_of(engine, names):
+    return [
+        n for n in names if KINDS[n].values and KINDS[n].on(engine) is not None and engine in KINDS[n].native
+    ]
+
+
+def wide(name, kinds, key_width=0):
+    """A column of each kind, each going round its values."""
+    columns = [
+        KINDS[kind].values if at < key_width else [*KINDS[kind].values, None] for at, kind in enumerate(kinds)
+    ]
+    rows = [(*(each[n % len(each)] for each in columns), n) for n in range(max(map(len, columns)))]
+    named = {kind: kind for kind in kinds} | {"n": "int"}
+    if key_width:
+        return Case(name, named, rows, [], key_width=len(named))
+    return Case(name, {"n": "int"} | named, [(row[-1], *row[:-1]) for row in rows], [])
+
+
+def copy_and_stream(flow, cases):
+    tables.create(flow.source, "source", cases)
+    flow.start().assert_following()
+    flow.change(*(f"DELETE FROM {table}" for table in cases))
+    for target in flow.targets:
+        assert target.run(" UNION ALL ".join(f"SELECT 1 FROM {table}" for table in cases)) == []
+    with closing(flow.source.connect()) as connection:
+        for table, case in cases.items():
+            tables.insert(connection.cursor(), flow.source.engine, table, case.source)
+    flow.apply()
+    flow.assert_following()
+
+
+def test_every_capture_mode_carries_edge_values_and_keys_into_every_engine(make_flow, capture):
+    engine, mode = capture
+    keys = [*KEYS, *(["double", "time", "enum"] if capture != ("mysql", "log") else [])]
+    keys = kinds_of(engine, keys)
+    texts = [(text, 1) for text in ("", "a", "é", "it's", "\\", "😀")]
+    cases = {
+        "wide": wide("wide", kinds_of(engine, [name for name in KINDS if name not in UNHELD])),
+        "keyed": wide("keyed", keys[:7], key_width=7),
+        "keyed_too": wide("keyed too", [*keys[7:], "char", "smallint"], key_width=7),
+        "worded": Case("worded", {"id": "byte order", "v": "int"}, texts, []),
+        "binary_key": Case(
+            "binary", {"id": "short bytes", "v": "int"}, [(b"", 1), (b"\0", 2), (b"\xff'", 3)], []
+        ),
+    }
+    copy_and_stream(make_flow(engine, mode, *ENGINES, schema=None), cases)
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mysql"])
+def test_values_that_only_the_engine_itself_holds_arrive_there(make_flow, engine):
+    copy_and_stream(
+        make_flow(engine, "log", engine, schema=None), {"odd": wide("odd", kinds_of(engine, UNHELD))}
+    )
+
+
+def test_a_value_that_the_target_cannot_hold_is_debt_until_a_conversion_is_declared(make_flow, tmp_path):
+    schema = [
+        "CREATE TABLE orders (id int PRIMARY KEY, day date)",
+        "INSERT INTO orders VALUES (1, '0000-00-00')",
+    ]
+    flow = make_flow("mysql", "log", "postgres", schema=schema).start()
+    assert (flow.table()["phase"], flow.target.run("SELECT * FROM orders")) == ("apply debt", [])
+    assert "out of range" in flow.alerts()[DEBT]
+    (options := tmp_path / "options.yaml").write_text("convert: {day: {zeroDateAsNull: true}}")
+    flow.do("edit", "--options", options)
+    flow.do("retry")
+    flow.apply()
+    assert flow.target.run("SELECT * FROM orders") == [(1, None)]
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mysql", "duckdb"])
+def test_a_number_is_never_rounded_to_fit(make_flow, engine):
+    flow = make_flow(
+        "sqlite", "trigger", engine, schema=["CREATE TABLE orders (id int PRIMARY KEY, total numeric)"]
+    )
+    flow.target.run("CREATE TABLE orders (id int PRIMARY KEY, total decimal(6,1))")
+    flow.start().change("INSERT INTO orders VALUES (1, 1.5)")
+    flow.change("INSERT INTO orders VALUES (2, 1.25)")
+    assert "would round" in flow.table()["reason"]
+    assert flow.target.run("SELECT id FROM orders") == [(1,)]
+
+
+def test_two_keys_that_the_target_takes_for_one_are_debt_and_neither_is_lost(make_flow):
+    flow = make_flow(
+        "sqlite", "trigger", "mysql", schema=["CREATE TABLE orders (id text PRIMARY KEY, qty int)"]
+    )
+    flow.target.run("CREATE TABLE orders (id varchar(9) COLLATE utf8mb4_general_ci PRIMARY KEY, qty int)")
+    flow.start().change("INSERT INTO orders VALUES ('k', 1)")
+    flow.change("INSERT INTO orders VALUES ('K', 2)")
+    assert (flow.table()["phase"], flow.target.run("SELECT * FROM orders")) == ("apply debt", [("k", 1)])
+
+
+def test_a_key_that_changes_only_its_case_at_a_case_blind_source_is_followed(make_flow):
+    schema = ["CREATE TABLE orders (id varchar(9) COLLATE utf8mb4_general_ci PRIMARY KEY, qty int)"]
+    flow = make_flow(
+        "mysql", "log", "sqlite", "mysql", schema=[*schema, "INSERT INTO orders VALUES ('k', 1)"]
+    )
+    flow.start().change("UPDATE orders SET id = 'K'")
+    assert [target.run("SELECT * FROM orders") for target in flow.targets] == [[("K", 1)]] * 2
