@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from driftmend.alerts.records import Severity, close_alert, open_alert, opened_at
+from driftmend.comparison.names import find_name
 from driftmend.comparison.options import Options
 from driftmend.comparison.pairing import Pairing
 from driftmend.comparison.report import Report, TableReport
@@ -48,6 +49,7 @@ def compare_target(
             large.begin(pairing, options)
             report = compare_pairs(*databases, pairing, options, reporter, scanner=large.scan)
             large.date(report)
+            report.tables += _vanished(state, pipeline, target, report, databases[1])
             if policy:
                 decision = planning.decide(databases[1], pairing, report, pipeline, target, policy)
     except (StateUnavailable, LeaseLost):
@@ -123,6 +125,30 @@ def _options(pipeline: Pipeline, target: Target, scheduled: bool) -> Options:
     if scheduled and options.settle is None and not pipeline.is_between_files(target):
         return replace(options, settle=DEFAULT_SETTLE)
     return options
+
+
+def _vanished(
+    state: State, pipeline: Pipeline, target: Target, report: Report, database: Database
+) -> list[TableReport]:
+    """A revoked grant can hide a table just as a drop does, and the rest would then pass for a match.
+
+    Only one that was in order and has left both sides is taken as dropped on purpose.
+    """
+    seen = {table.source_name for table in report.tables}
+    if not (gone := {name: label for name, label in pipeline.inventory.items() if name not in seen}):
+        return []
+    at_target = {name.name for name in database.table_names({name.schema for name in gone})}
+    reason = (
+        "The source no longer has this table, or its user cannot see it."
+        f" If that is meant, run `driftmend pipeline edit {pipeline.name}`."
+    )
+    with state.read() as db:
+        troubled = findings.troubled(db, target, reason)
+    return [
+        TableReport(label, name, refusal=reason)
+        for name, label in gone.items()
+        if label in troubled or find_name(name.name, at_target)
+    ]
 
 
 def _finding(table: TableReport) -> tuple[Finding, str | None]:

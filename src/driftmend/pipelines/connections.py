@@ -51,7 +51,7 @@ def _needs_operator(state: State, actor: Actor, text: str) -> str | None:
         return "an environment variable in a URL"
     if not _URL.match(text):
         # Parsing a bare path would open it, and the error would tell whether it exists.
-        return "a file's path in place of a URL"
+        return "a file's path in place of a URL such as sqlite:////PATH"
     url = parse_url(text, {})
     if url.path:
         if is_private_file(state, url):

@@ -33,6 +33,7 @@ from driftmend.state.tables.pipelines import pipelines, targets
 from driftmend.state.tables.repairs import repairs
 
 MAX_TARGETS = 100
+_REMOVED = "Its target or pipeline was removed."
 _NO_FIRST_COPY = "--overwrite is for the first copy, which only --capture log and trigger make."
 
 
@@ -126,7 +127,7 @@ def edit_pipeline(
         if records.get(db, old.id, lock=True).revision != old.revision:
             raise Conflict(f"Pipeline {name} was edited meanwhile.", "Try again.")
         for target in removed:
-            _close_repairs(state, db, actor, old, target)
+            _close_repairs(state, db, actor, old, target, _REMOVED)
             close_alerts(db, old.workspace_id, findings.target_prefix(old, target), quietly=True)
             db.execute(targets.delete().where(targets.c.id == target.id))
         changed = pipelines.update().where(pipelines.c.id == old.id)
@@ -142,6 +143,10 @@ def edit_pipeline(
             findings.forget_all_but(db, new, target, new.inventory.values())
         control.follow_definition(db, new.id, new.inventory, moved, overwrite)
         withdraw_repairs(db, actor, new, "The pipeline was edited before it started.")
+        # A repair keeps the URLs and options that it was planned with, so a retry would obey the old ones.
+        all_changed = (_place(old.source), old.options) != (_place(new.source), new.options)
+        for target in (each for each in new.targets if all_changed or each.id in moved):
+            _close_repairs(state, db, actor, new, target, "The pipeline was edited since it was planned.")
         _refresh_credentials(state, db, old, new)
         runs.wake(db, new)
         _audit(db, actor, "pipeline.edit", new)
@@ -158,7 +163,7 @@ def delete_pipeline(state: State, actor: Actor, name: str, leave_source: bool = 
     with control.removed_from_source(state, stream) if stream else nullcontext(), state.write() as db:
         pipeline = records.get(db, found.id, lock=True)
         for target in pipeline.targets:
-            _close_repairs(state, db, actor, pipeline, target)
+            _close_repairs(state, db, actor, pipeline, target, _REMOVED)
         close_alerts(db, actor.workspace_id, pipeline.alert_prefix, "The pipeline was deleted.", quietly=True)
         db.execute(pipelines.delete().where(pipelines.c.id == pipeline.id))
         audit.record(db, actor, "pipeline.delete", name)
@@ -280,7 +285,7 @@ def _store_targets(
 
 def _unsettled_repairs(state: State, db: sa.Connection, pipeline: Pipeline, target: Target) -> list[Repair]:
     """Refuses if one of them is running."""
-    unsettled = repairs.c.state.in_(HOLDS_SLOT | {RepairState.FAILED})
+    unsettled = repairs.c.state.in_(HOLDS_SLOT | {RepairState.FAILED, RepairState.SKIPPED})
     at_work = leases.held(state, db, "repair:")
     found = repair_records.select(
         db, unsettled, repairs.c.pipeline_id == pipeline.id, repairs.c.target == target.name
@@ -293,10 +298,12 @@ def _unsettled_repairs(state: State, db: sa.Connection, pipeline: Pipeline, targ
     return found
 
 
-def _close_repairs(state: State, db: sa.Connection, actor: Actor, pipeline: Pipeline, target: Target) -> None:
+def _close_repairs(
+    state: State, db: sa.Connection, actor: Actor, pipeline: Pipeline, target: Target, reason: str
+) -> None:
     for repair in _unsettled_repairs(state, db, pipeline, target):
         end = RepairState.EXPIRED if repair.state == RepairState.AWAITING_APPROVAL else RepairState.DISMISSED
-        repair_records.move(db, repair, end, "Its target or pipeline was removed.", actor=actor)
+        repair_records.move(db, repair, end, reason, actor=actor)
 
 
 def _place(shown: str) -> str:

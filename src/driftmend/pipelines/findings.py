@@ -92,6 +92,12 @@ def record(
         announce(db, pipeline.workspace_id, f"More alerts for pipeline {pipeline.name}", more, "warning")
 
 
+def troubled(db: sa.Connection, target: Target, refusal: str) -> set[str]:
+    """The tables whose rows were not in order, and those that were refused with these words."""
+    drifted = findings.c.finding.not_in([Finding.MATCH, Finding.REPAIRED, Finding.REFUSED])
+    return set(db.scalars(_of(target).where(drifted | (findings.c.reason == refusal))))
+
+
 def forget_all_but(db: sa.Connection, pipeline: Pipeline, target: Target, tables: Collection[str]) -> None:
     stale = set(db.scalars(_of(target))) - set(tables)
     if stale:

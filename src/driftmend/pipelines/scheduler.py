@@ -1,5 +1,6 @@
 """Setting a pipeline's schedule, and starting its compares when they fall due."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -17,7 +18,7 @@ from driftmend.pipelines.schedule import ScheduleChange, changed_schedule
 from driftmend.repairs import records as repair_records
 from driftmend.repairs import running
 from driftmend.repairs.states import HOLDS_SLOT, RepairState
-from driftmend.state import State, leases
+from driftmend.state import State, StateUnavailable, leases
 from driftmend.state.tables.pipelines import pipelines
 from driftmend.state.tables.pipelines import runs as runs_table
 from driftmend.state.tables.repairs import repairs
@@ -58,14 +59,19 @@ def withdraw_repairs(db: sa.Connection, actor: Actor, pipeline: Pipeline, reason
 def start_due(state: State) -> bool:
     with state.read() as db:
         due = db.scalars(sa.select(pipelines.c.id).where(_is_due(clock.now()))).all()
-    started = False
+    started, failure = False, None
     for pipeline_id in due:
-        with state.write() as db:
-            try:
+        try:
+            with suppress(NotFound), state.write() as db:
                 pipeline = records.get(db, pipeline_id, lock=True)
-            except NotFound:
-                continue
-            started |= _start(state, db, pipeline, clock.now()) or _retry(db, pipeline, clock.now())
+                started |= _start(state, db, pipeline, clock.now()) or _retry(db, pipeline, clock.now())
+        except StateUnavailable:
+            raise
+        except Exception as error:
+            # One pipeline's trouble must not keep the others from starting.
+            failure = failure or error
+    if failure:
+        raise failure
     return started
 
 

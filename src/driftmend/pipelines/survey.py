@@ -45,8 +45,7 @@ def survey(source_url: str, targets: Mapping[str, TargetUrls], options: Options)
             pairs = pair_tables(source, target, options).pairs if inventory else []
             used = [pair.link.confirmation for pair in pairs]
             confirmations[name] = max(used, key=STRONGEST_FIRST.index, default="reread")
-            identity = target.identity
-        _check_same_database(name, urls.writing, identity)
+            _check_same_database(name, urls.writing, target)
     return Survey(inventory, confirmations)
 
 
@@ -65,8 +64,7 @@ def survey_for_capture(
         for name, urls in targets.items():
             create_file(parse_url(urls.reading))
             with connect(urls.reading) as target:
-                identity = target.identity
-            _check_same_database(name, urls.writing, identity)
+                _check_same_database(name, urls.writing, target)
             with connect(urls.writing or urls.reading) as target:
                 may_have_rows = layout.tables if filled is None else filled.get(name, ())
                 _refuse(f"target {name}", target, target_problems(target, layout, may_have_rows))
@@ -74,10 +72,11 @@ def survey_for_capture(
     return Survey(inventory, dict.fromkeys(targets, "position"))
 
 
-def _check_same_database(name: str, writing_url: str | None, identity: str) -> None:
+def _check_same_database(name: str, writing_url: str | None, reading: Database) -> None:
     if writing_url:
         with connect(writing_url) as writing:
-            if writing.identity != identity:
+            # On MySQL the identity is the whole server's.
+            if (writing.identity, writing.default_schema) != (reading.identity, reading.default_schema):
                 raise InvalidInput(
                     f"The repair URL of target {name} leads to another database.", field="targets"
                 )

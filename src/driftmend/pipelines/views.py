@@ -108,11 +108,27 @@ def _tables(
     query = sa.select(findings).where(findings.c.target_id.in_([target.id for target in pipeline.targets]))
     known = {(row.target_id, row.table_name): row for row in db.execute(query)}
     at_work = _under_repair(db, pipeline)
+    undone = {
+        (repair.target, table): repair.updated_at
+        for repair in sorted(
+            repair_records.select(
+                db, repairs.c.state == RepairState.UNDONE, repairs.c.pipeline_id == pipeline.id
+            ),
+            key=lambda repair: repair.updated_at,
+        )
+        for table in repair.details[SOURCE_TABLES]
+    }
     shown = []
     for table in dict.fromkeys([*pipeline.inventory.values(), *(label for _, label in streamed)]):
         for target in pipeline.targets:
             found, own = known.get((target.id, table)), streamed.get((target.id, table), {})
             phase, reason = (found.finding, found.reason) if found else ("not compared", None)
+            if (
+                found
+                and phase in (Finding.MATCH, Finding.REPAIRED)
+                and undone.get((target.name, table), found.at) > found.at
+            ):
+                phase, reason = Finding.DRIFT, "A repair of it was undone."
             if own and (own["phase"] or not found or phase in _NO_NEWS):
                 phase, reason = own["phase"] or Stage.FOLLOWING, own["reason"]
             if target.paused and phase not in list(Halt):

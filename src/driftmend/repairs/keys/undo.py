@@ -78,7 +78,8 @@ def undo(state: State, repair: Repair, plan: KeyPlan) -> tuple[str | None, dict[
         raise Conflict(f"{keys(restored)} restored, but the undo is not complete. {named}", "Run it again.")
     reason = " ".join([f"{keys(restored)} restored.", *map(str, outcome.left[:3])])
     more = f" And {len(outcome.left) - 3:,} more." if len(outcome.left) > 3 else ""
-    return reason + more, {"restored": restored, "notRestored": left["left"]}
+    again = " The pipeline's policy will repair them again, unless the target is paused." * repair.automatic
+    return reason + more + again, {"restored": restored, "notRestored": left["left"]}
 
 
 def _reverse(

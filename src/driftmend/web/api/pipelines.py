@@ -141,8 +141,10 @@ def delete_pipeline(
 
 @router.patch("/pipelines/{name}/compare-schedule")
 def set_compare_schedule(state: Database, actor: Editor, name: str, body: ScheduleBody) -> Object:
-    """What is left out stays as it is. `repair` needs an admin; its scope `none` removes the policy."""
+    """What is left out stays as it is. `repair` needs an admin; null or scope `none` removes the policy."""
     policy = PolicyChange(**body.repair.model_dump()) if body.repair else PolicyChange()
+    if body.repair is None and "repair" in body.model_fields_set:
+        policy = PolicyChange(Scope.NONE)
     scheduler.set_schedule(
         state, actor, name, ScheduleChange(body.enabled, body.interval_minutes, body.window, policy)
     )
