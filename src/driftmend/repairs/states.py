@@ -19,6 +19,11 @@ class RepairState(StrEnum):
     DISMISSED = "dismissed"
     UNDONE = "undone"
 
+    @property
+    def in_words(self) -> str:
+        """As it reads after "is"."""
+        return "awaiting an answer" if self is RepairState.NEEDS_ANSWER else self.replace("_", " ")
+
 
 _S = RepairState
 

@@ -72,6 +72,20 @@ def test_a_look_alike_is_never_proposed(field, control):
     assert aliases(field, control) == []
 
 
+@pytest.mark.parametrize(
+    ("field", "controls", "chosen"),
+    [
+        ("city", ("avia_city_1", "avia_zip_1"), ["avia_city_1"]),
+        ("full_name", ("pet_name", "pet_age"), []),
+        ("email", ("mail1", "mail2"), ["mail1"]),
+        ("phone", ("mobile", "telephone"), ["telephone"]),
+        ("birth_date", ("dob_1", "dob_2", "dob_3"), []),
+    ],
+)
+def test_the_other_controls_of_a_form_count(field, controls, chosen):
+    assert aliases(field, *controls) == chosen
+
+
 def test_revisions_tell_what_names_cannot():
     before = (labelled("Who sent you?", "source"), "other")
     assert aliases("source", "other", labelled("Who sent you?", "q7"), before=before) == ["q7"]

@@ -45,7 +45,7 @@ def status_of(queue: Queue, cause: Cause) -> str:
     parts = []
     if latest := attempts.latest_for(queue.attempts, cause.id):
         repair = latest.repair
-        parts += [f"Repair {repair.id} is {repair.state}.", repair.reason or ""]
+        parts += [f"Repair {repair.id} is {repair.state.in_words}.", repair.reason or ""]
     if wait := queue.wait_of(cause):
         parts.append(str(wait))
     elif cause.kind != "invalid_value" and not (cause.queued_at or queue.is_in_hand(cause)):

@@ -90,6 +90,8 @@ class Queue:
         if not (holder := self.slot_holder):
             return None
         repair = holder.repair
-        reason = f"The {self.writer} has one repair at a time, and repair {repair.id} is {repair.state}."
+        reason = (
+            f"The {self.writer} has one repair at a time, and repair {repair.id} is {repair.state.in_words}."
+        )
         ending = "" if repair.expires_at else " This fault waits until that one ends."
         return Wait("slot", reason + ending, repair.expires_at)

@@ -1,11 +1,13 @@
 """The evidence for and against one candidate being one field."""
 
+import re
 from collections.abc import Iterator
 
 from driftmend.intake.pages.markup import Control
 from driftmend.repairs.contract.finding import meanings, shapes
 from driftmend.repairs.contract.finding.scene import Candidate, Clue, Scene, Vacancy
 from driftmend.repairs.contract.finding.vetoes import lacks_qualifier
+from driftmend.repairs.contract.finding.vocabulary import BARE_NAME
 from driftmend.repairs.contract.finding.words import last_part, likeness, spaced, stem
 
 ENOUGH = 3.5
@@ -15,6 +17,7 @@ PLAUSIBLE = 2.0
 
 _TYPES = {"email": "email", "tel": "phone", "url": "website"}
 _LONG_LABEL = 3
+_MOBILE = re.compile(r"mobil|cell|celular|handy|movil|portable|gsm")
 
 
 def weigh(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> list[Clue]:
@@ -24,9 +27,17 @@ def weigh(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> list[Clue]:
     if candidate.control:
         clues += _from_markup(scene, candidate.control, vacancy, named)
     clues += [each for each in (named, _from_values(candidate, vacancy)) if each]
+    if vacancy.meaning == "phone" and _is_mobile(candidate.name) != _is_mobile(vacancy.name):
+        others = (each.name for each in scene.candidates if _is_mobile(each.name) == _is_mobile(vacancy.name))
+        if any(meanings.read(name).meanings[-1:] == ("phone",) for name in others):
+            clues.append(Clue(-2.5, "another number is of the field's own kind"))
     if qualifier := lacks_qualifier(candidate, vacancy):
         clues.append(Clue(-2, f"nothing says that it is the {qualifier} one"))
     return sorted(clues, key=lambda clue: -clue.weight)
+
+
+def _is_mobile(name: str) -> bool:
+    return _MOBILE.search(spaced(name)) is not None
 
 
 def _from_aliases(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> Iterator[Clue]:
@@ -78,7 +89,7 @@ def _from_name(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> Clue | N
 def _of_name(scene: Scene, name: str, vacancy: Vacancy) -> float:
     """How much of a full clue a name is: above 1 for the field's own name, below 0 for another thing's."""
     part = last_part(name)
-    if stem(name) == stem(vacancy.name) and meanings.read(name).meanings != (meanings.BARE_NAME,):
+    if stem(name) == stem(vacancy.name) and meanings.read(name).meanings != (BARE_NAME,):
         return (
             1.3
             if vacancy.meaning in (None, *meanings.read(name).meanings[-1:])
@@ -98,8 +109,8 @@ def _of_name(scene: Scene, name: str, vacancy: Vacancy) -> float:
         # The address for the newsletter, or a box to tick for it: the markup must tell.
         return 0.5
     if meanings.among(meaning, scene.neighbours) != vacancy.meaning:
-        return _against_bare_name(vacancy) if meaning == meanings.BARE_NAME else -1
-    if meaning == meanings.BARE_NAME and (reading.before or len(reading.meanings) > 1):
+        return _against_bare_name(vacancy) if meaning == BARE_NAME else -1
+    if meaning == BARE_NAME and (reading.before or len(reading.meanings) > 1):
         return 0.4
     return _in_full(reading, vacancy, unknown_before=0.9)
 
@@ -110,18 +121,20 @@ def _of_wording(scene: Scene, text: str, vacancy: Vacancy, control: Control) -> 
     reading = meanings.read(text)
     titles = (vacancy.name, vacancy.field.schema.get("title"))
     if not (vacancy.meaning and reading.meanings):
-        return float(any(isinstance(each, str) and stem(text) == stem(each) for each in titles))
+        if any(isinstance(each, str) and stem(text) == stem(each) for each in titles):
+            return 1
+        return 0.3 if vacancy.meaning and meanings.hinted(text) == vacancy.meaning else 0
     said = {meanings.among(each, scene.neighbours) for each in reading.meanings}
     if control.type == "checkbox":
         said &= set(meanings.CONSENTS)
         return 0 if not said else 1 / len(said) if vacancy.meaning in said else -1
     is_long = reading.before + reading.after > _LONG_LABEL
     if vacancy.meaning not in said:
-        is_bare = reading.meanings == (meanings.BARE_NAME,)
+        is_bare = reading.meanings == (BARE_NAME,)
         return _against_bare_name(vacancy) if is_bare else -0.3 if is_long else -1
     if len(said) > 1 or is_long:
         return 0.5
-    if reading.meanings == (meanings.BARE_NAME,) and (reading.before or reading.after):
+    if reading.meanings == (BARE_NAME,) and (reading.before or reading.after):
         return 0.4
     return max(_in_full(reading, vacancy, unknown_before=0.8), 0.6)
 

@@ -11,6 +11,7 @@ from driftmend.intake.revisions import Revision
 from driftmend.repairs.contract.case import Case
 from driftmend.repairs.contract.finding import meanings
 from driftmend.repairs.contract.finding.scene import MAX_CANDIDATES, Candidate, Scene, Veto, vacancies_of
+from driftmend.repairs.contract.finding.vocabulary import BARE_NAME
 from driftmend.repairs.contract.finding.words import last_part, spaced
 
 
@@ -80,6 +81,7 @@ def _from_control(
     contract = case.contracts[dataset]
     candidate = from_values(case, dataset, name, outcomes)
     candidate.controls = [each for each in form.controls if each.name == name]
+    candidate.spellings = _without_namespace(name, form)
     if not candidate.values:
         offered = [each.attributes.get("value", "on") for each in candidate.controls if each.type == "radio"]
         candidate.values = [each for each in (*candidate.controls[0].options, *offered) if each.strip()]
@@ -92,6 +94,19 @@ def _from_control(
             if revision is not home and name not in other.names:
                 _compare_forms(candidate, contract, form, other, revision)
     return candidate
+
+
+def _without_namespace(name: str, form: Form) -> list[str]:
+    """Words that most of a form's names begin with, as in `avia_email`, say nothing about any of them."""
+    words = spaced(last_part(name)).split()
+    for length in range(len(words) - 1, 0, -1):
+        start, rest = " ".join(words[:length]), " ".join(words[length:])
+        sharing = sum(spaced(last_part(other)).startswith(f"{start} ") for other in form.names)
+        if sharing > max(1, len(form.names) / 2):
+            # In `pet_name` and `company_phone` they say whose it is.
+            is_owned = meanings.read(start).meanings or meanings.read(rest).meanings == (BARE_NAME,)
+            return [] if is_owned else [rest]
+    return []
 
 
 def _compare_forms(candidate: Candidate, contract: Contract, form: Form, other: Form, of: Revision) -> None:

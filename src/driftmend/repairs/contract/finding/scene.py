@@ -9,6 +9,7 @@ from driftmend.contracts.model import Contract
 from driftmend.intake.pages.markup import Control
 from driftmend.intake.revisions import Revision
 from driftmend.repairs.contract.finding import meanings
+from driftmend.repairs.contract.finding.vocabulary import BARE_NAME
 
 # Every pair is weighed, so these bound the work.
 MAX_CANDIDATES = 200
@@ -109,7 +110,7 @@ def _meaning_of(declared: Field) -> str | None:
         if reading and reading.meanings:
             meaning = reading.meanings[-1]
             # `email_verified` is no e-mail address, and `product_name` no person's name.
-            is_other = reading.after or (meaning == meanings.BARE_NAME and reading.before)
+            is_other = reading.after or (meaning == BARE_NAME and reading.before)
             if not is_other or meaning in ("birth date", *meanings.CONSENTS):
                 return meaning
     return "email" if declared.schema.get("format") == "email" else None

@@ -46,7 +46,7 @@ _MARKS = {
         r"|addr(ess)? [23]|complement\w*"
     },
     "one of them is only a part": {
-        "day": r"day(?! of birth)(?<!birth day)|dd|jour|dia|tag",
+        "day": r"day(?! of birth)(?<!^birth day)|dd|jour|dia|tag",
         "month": r"month|mois|mes|monat",
         "year": r"year|yyyy|annee|ano|jahr",
         "code": r"area( code)?|prefix|ext(ension)?|(country|dial) code",
@@ -62,7 +62,7 @@ _KEEP_BLANK = re.compile(
 _UNSEEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|(left|top)\s*:\s*-\d{3}", re.IGNORECASE)
 _TYPED_IN = (
     *("email", "username", "full name", "first name", "last name", "middle name", "phone", "fax"),
-    *("website", "message", "postal code", "address", "company"),
+    *("website", "message", "postal code", "address", "company", "birth date"),
 )
 # A hundredth or a thousandth, with room for the values' own spread.
 _UNIT_FACTOR = 30
@@ -80,6 +80,7 @@ def veto(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> Veto | None:
     text = (
         (control and _wrong_control(control, vacancy))
         or _look_alike(candidate, vacancy)
+        or _second_box(scene, candidate, vacancy)
         or _other_values(candidate, vacancy)
     )
     return Veto(text) if text else known
@@ -143,6 +144,18 @@ def _look_alike(candidate: Candidate, vacancy: Vacancy) -> str | None:
         if not (sentence or unitless) and _marks(text, ours) != _marks(text, theirs):
             return text
     return None
+
+
+def _second_box(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> str | None:
+    """`email2` beside `email` or `email1`. The numbers of `field2` and its like mean nothing."""
+    *words, number = spaced(candidate.name).split() or [""]
+    if vacancy.meaning == "birth date" and number in ("1", "2", "3"):
+        return "it is only a part of a date"
+    if number not in ("2", "3") or number in vacancy.name or not meanings.read(candidate.name).meanings:
+        return None
+    firsts = (" ".join(words), " ".join([*words, "1"]))
+    is_second = any(spaced(each.name) in firsts for each in scene.candidates)
+    return "it is the second box of its kind" if is_second else None
 
 
 def _other_values(candidate: Candidate, vacancy: Vacancy) -> str | None:

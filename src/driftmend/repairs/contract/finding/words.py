@@ -15,6 +15,9 @@ _FILLER = re.compile(
     r"txt|tbx?|ddl|chk|cb|fld|str|sel|inp|input|field|form|frm|edit|box|textbox|select|value|data|ctl"
     r"|your|my|the|an?|of|please|enter|type|choose|pick|here|required|optional|valid|new"
     r"|user|customer|contact|client|member|visitor|sender|buyer|from|reg|register|signup|submitted"
+    r"|create|account|profile|checkout|order|cart|post|lead|guest|main|primary|preferred|custom|customfield"
+    r"|entry|enum|str|for|to|us|in|eingeben|bitte|hier|wybierz|wpisz|podaj|introduce|introduzca|ingrese|escribe"
+    r"|inserisci|indiquez|saisissez|entrez|digite|vul|angiv|ange|zadejte|укажите|ваш[аи]|il|la|el|le|der|die"
     r"|footer|header|sidebar|popup|modal|widget|element"
     r"|votre|vos|ihre?|dein|su|tu|seu|sua|tuo|uw|je|din|dit|vase?|twoje?|ваше?|введите|de|di|du|[a-z]|\d+"
 )
