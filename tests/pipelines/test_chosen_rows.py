@@ -1,11 +1,14 @@
 import pytest
 import sqlalchemy as sa
+from fastapi.testclient import TestClient
 
 from driftmend.errors import InvalidInput
 from driftmend.jobs.housekeeping import tidy
 from driftmend.pipelines import by_hand
 from driftmend.repairs import operations
 from driftmend.state.tables.repairs import repair_payloads
+from driftmend.web.app import create_app
+from tests.console.scenery import databases, work
 
 
 def repair(state, admin, *ids):
@@ -76,3 +79,22 @@ def test_a_plans_values_are_kept_only_while_it_waits(state, admin, shop):
     assert previews() == 1
     operations.reject(state, admin, waiting["id"])
     assert previews() == 0
+
+
+def test_the_api_tries_connections_exports_rows_and_repairs_chosen_ones(state, cli):
+    source, target = databases(state, "shop", "CREATE TABLE t (id int PRIMARY KEY)")
+    source.run("CREATE TABLE u (id int PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)")
+    token = cli("token", "create", "--user", "admin", "--json").json["token"]
+    api = TestClient(
+        create_app(state), "http://testserver/api/v1", headers={"Authorization": f"Bearer {token}"}
+    )
+    targets = [{"name": "copy", "url": target.url}, {"name": "private", "url": f"sqlite:///{state.path}"}]
+    tried = api.post("/connection-tests", json={"source": source.url, "targets": targets}).json()
+    assert tried["tables"] == [{"table": "t", "missingOn": []}, {"table": "u", "missingOn": ["copy"]}]
+    assert "Only the machine's operator" in tried["targets"][1]["error"]
+    api.post("/pipelines", json={"name": "shop", "source": source.url, "targets": targets[:1]})
+    api.post("/pipelines/shop/compare")
+    api.post("/pipelines/shop/repair", json={"table": "t", "keys": [{"id": "2"}]})
+    work(state)
+    assert len(api.get("/pipelines/shop/runs/1/export?format=jsonl").text.splitlines()) == 2
+    assert target.run("SELECT id FROM t") == [(2,)]

@@ -37,7 +37,7 @@ def repairs_to_decide(state: State, actor: Actor, paging: Paging) -> Page[Object
         return fetch_page(db, query, repairs.c.id, paging, lambda row: Repair.from_row(row).to_json())
 
 
-def open_alerts(state: State, actor: Actor, paging: Paging, **subject: str) -> Page[Object]:
+def open_alerts(state: State, actor: Actor, paging: Paging, /, **subject: str) -> Page[Object]:
     about = [alerts.c.subject[name].as_string() == value for name, value in subject.items()]
     with state.read() as db:
         return fetch_page(

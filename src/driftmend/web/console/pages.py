@@ -27,14 +27,16 @@ def publish_page(visit: Visit) -> Response:
             )
     if not (datasets := form.each("datasets")):
         raise InvalidInput("Choose the dataset that the page writes to.", field="datasets")
-    saved = visit.do(publishing.publish_page, name, _page(visit), datasets, public="public" in form)
+    saved = publishing.publish_page(
+        visit.state, visit.actor, name, _page(visit), datasets, public="public" in form
+    )
     return show_saved(visit, "page", saved)
 
 
 @screens.post("/pages/{name}/revisions", Role.EDITOR)
 def revise_page(visit: Visit, name: str) -> Response:
     require_unchanged(visit, "page", name)
-    return show_saved(visit, "page", visit.do(publishing.publish_page, name, _page(visit)))
+    return show_saved(visit, "page", publishing.publish_page(visit.state, visit.actor, name, _page(visit)))
 
 
 @screens.get("/pages/{name}/preview")
@@ -46,8 +48,9 @@ def preview(visit: Visit, name: str) -> Response:
 @screens.post("/pages/{name}/settings", Role.EDITOR)
 def set_page(visit: Visit, name: str) -> Response:
     form = visit.form
-    visit.do(
-        publishing.set_page,
+    publishing.set_page(
+        visit.state,
+        visit.actor,
         name,
         public="public" in form,
         owner=form.text("owner") or None,
