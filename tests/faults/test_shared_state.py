@@ -3,14 +3,19 @@
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack
+from collections import Counter
+from contextlib import ExitStack, closing
 
 import pytest
 
 from driftmend.intake.rates import Rates, TooMany, forget_rested
 from driftmend.jobs import crew
-from driftmend.state import leases, open_state
+from driftmend.jobs.balance import Balance
+from driftmend.replication import turns
+from driftmend.state import State, leases, open_state
 from driftmend.state.sql import serialize
+from tests.pipelines.shop import SCHEMA
+from tests.replication.flow import Flow
 from tests.servers.process import wait_until
 from tests.servers.proxy import Proxy
 from tests.servers.service import Service
@@ -22,6 +27,16 @@ from driftmend.jobs.shapes import Job
 worker.STOP_WAIT_SECONDS = 1
 run = lambda *_: (logging.getLogger("driftmend").info("performing"), time.sleep(600))
 catalog.JOBS.append(Job("stuck", lambda state: [1], run))
+"""
+BRISK = """
+from driftmend.jobs import balance, worker
+worker.TICK_SECONDS = balance.RENEWAL_SECONDS = 0.1
+balance._ASK_AGAIN_SECONDS = balance._PATIENCE_SECONDS + 1
+"""
+TICKING = """
+from driftmend.jobs import catalog, shapes
+catalog.DUTIES.append(shapes.Duty("show", lambda state: print("tick", flush=True)))
+worker._REST_AFTER_ERROR = 600
 """
 
 
@@ -124,7 +139,49 @@ def test_workers_take_equal_shares_of_the_jobs():
 
 def test_a_worker_leaves_streams_for_the_others_but_never_all(shared):
     with leases.hold(shared, [f"{crew.HEARTBEAT}{number}" for number in range(3)], "Workers"):
-        assert [len(crew.share_of_endless(shared, [*range(free)])) for free in (9, 1, 0)] == [3, 1, 0]
+        assert [len(Balance(shared).share([*"abcdefghi"[:free]])) for free in (9, 1, 0)] == [3, 1, 0]
+
+
+def test_a_worker_that_starts_later_gets_its_share_of_the_streams(shared, cli, travel, make_db):
+    flow = Flow(cli, travel, "trigger", *(make_db("sqlite") for _ in range(4)), schema=SCHEMA).start()
+
+    def shares():
+        with shared.read() as db:
+            return sorted(Counter(leases.holders(shared, db, turns.PREFIX).values()).values())
+
+    with Service("work", prelude=BRISK):
+        wait_until(lambda: shares() == [4], "the first worker to take every stream")
+        with Service("work", prelude=BRISK):
+            wait_until(lambda: shares() == [2, 2], "the second to get half")
+            flow.source.run("UPDATE orders SET qty = -1")
+            wait_until(lambda: all(flow.damaged(each) == 300 for each in flow.targets), "all to follow")
+
+
+def test_a_stream_that_a_worker_could_not_keep_is_not_asked_for_again(shared, database):
+    names, balance = [turns.capture_lease(1), turns.target_lease(1, 1)], Balance(shared)
+    with (
+        closing(State(shared.home, database.url)) as other,
+        leases.hold(other, [crew.HEARTBEAT + other.presence.process_id()], "A worker"),
+    ):
+        asked = []
+        for _ in range(3):
+            with leases.hold(other, names, "Replication"), shared.read() as db:
+                balance.step()
+                asked += [name for name in names if turns.is_wanted(shared, db, name)]
+            balance.step()
+    assert sorted(asked) == names
+
+
+def test_an_outage_of_the_state_is_logged_once(shared, database, postgres_server, monkeypatch):
+    with Proxy(postgres_server.port) as proxy:
+        monkeypatch.setenv("DRIFTMEND_STATE_URL", database.url_with(port=proxy.port))
+        with Service("work", prelude=BRISK + TICKING) as service:
+            wait_until(lambda: "tick" in service.log, "the worker to start")
+            proxy.refusing = True
+            proxy.cut()
+            ticks = service.log.count("tick")
+            wait_until(lambda: service.log.count("tick") > ticks + 15, "the worker to go on")
+            assert service.log.count("cannot be used") == 1 and "Traceback" not in service.log
 
 
 def test_a_wrong_clock_is_named_in_the_log(shared, travel, caplog):

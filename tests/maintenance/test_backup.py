@@ -118,6 +118,7 @@ def test_a_backup_that_would_mislead_is_refused(file, home, tmp_path, cli, elsew
     assert "lost with it" in refusal(cli, "backup", home / "state.db", "--overwrite")
     assert "is a folder" in refusal(cli, "backup", tmp_path)
     assert "Cannot write" in refusal(cli, "backup", tmp_path / "absent" / "b.zip")
+    assert "Cannot write" in refusal(cli, "backup", "~nobody-has-this-name/b.zip")
     elsewhere()
     assert "no embedded state" in refusal(cli, "backup", tmp_path / "b.zip")
     monkeypatch.setenv("DRIFTMEND_STATE_URL", make_db("postgres").url)

@@ -33,13 +33,6 @@ def share(free: Sequence[T], *, mine: int, running: int, workers: int, at_once: 
     return random.sample(front, min(room, len(front))) if workers > 1 else list(front)
 
 
-def share_of_endless(state: State, free: list[T]) -> list[T]:
-    """What a worker already has does not count: no stream may wait for a worker that cannot run it."""
-    if not free:
-        return []
-    return share(free, mine=0, running=0, workers=len(live_workers(state)), at_once=len(free))
-
-
 def warn_of_wrong_clock(state: State) -> None:
     """A wrong clock harms no data, but it makes workers take each other's jobs again and again."""
     if state.is_embedded:

@@ -7,11 +7,11 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import TYPE_CHECKING
 
 from driftmend.errors import Conflict, DriftmendError
 from driftmend.jobs import catalog, crew
+from driftmend.jobs.balance import Balance
 from driftmend.jobs.housekeeping import end_pauses
 from driftmend.jobs.shapes import Duty, Job
 from driftmend.replication.running import Streams
@@ -51,6 +51,7 @@ class Worker:
         self._ended = threading.Event()
         self._stopping = False
         self._streams = Streams(state, lambda: self._stopping)
+        self._balance = Balance(state)
 
     @property
     def busy(self) -> bool:
@@ -70,7 +71,8 @@ class Worker:
                 with self._guarded("starting the job engine"):
                     self._engine()
                 with self._guarded("starting replication"):
-                    self._streams.start_free(partial(crew.share_of_endless, self._state))
+                    self._balance.step()
+                    self._streams.start_free(self._balance.share)
                 self._tick(every_duty=False)
                 self._sleep()
             self._wait_for_jobs()
@@ -209,6 +211,7 @@ class Worker:
     def _wait_for_jobs(self) -> None:
         self._ended.set()
         deadline = time.monotonic() + STOP_WAIT_SECONDS
+        self._balance.close()
         self._streams.close()
         while self.busy and time.monotonic() < deadline:
             self._sleep()
@@ -223,8 +226,8 @@ class Worker:
             yield
         except Exception as error:
             self.errors += 1
-            # While the state database is down, the same error comes every tick.
-            if self._is_time(logged := ("logged", what)):
+            # While the state database is down, the same error comes from all work at every tick.
+            if self._is_time(logged := ("logged", None if isinstance(error, StateUnavailable) else what)):
                 self._not_before[logged] = time.monotonic() + _REST_AFTER_ERROR
                 log.error("%s failed: %s", what, error, exc_info=not isinstance(error, DriftmendError))
 

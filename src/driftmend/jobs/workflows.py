@@ -41,7 +41,8 @@ class Workflows:
             "application_version": _VERSION,
             "executor_id": executor_id,
             "serializer": DBOSPortableJSONSerializer(),
-            "log_level": "WARNING",
+            # Its warnings repeat ours, with a traceback every second while the state is down.
+            "log_level": "ERROR",
             "enable_otlp": False,
             "sys_db_pool_size": 5,
             "sys_db_idle_transaction_timeout_sec": SILENCE_SECONDS,

@@ -26,7 +26,7 @@ def back_up(state: State, file: Path, *, with_key: bool, overwrite: bool) -> dic
             "The state is in PostgreSQL, and this command is for the embedded state.",
             "Back that database up with pg_dump, and keep the secret key too.",
         )
-    file = file.expanduser().absolute()
+    file = file.absolute()
     if file.resolve().is_relative_to(state.home.resolve()):
         raise InvalidInput(
             f"A backup in the data folder {state.home} would be lost with it.", "Put it elsewhere."

@@ -37,7 +37,7 @@ def restore(home: Path, file: Path) -> dict[str, Any]:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".restoring-", dir=home) as name:
             folder = Path(name)
-            manifest = _unpack(file.expanduser(), folder)
+            manifest = _unpack(file, folder)
             if not (folder / KEY_FILE).exists() and (home / KEY_FILE).exists():
                 shutil.copy(home / KEY_FILE, folder)
             paused = _prepare(folder, manifest["path"], home)
