@@ -43,6 +43,8 @@ def report_published(done: dict[str, Any], as_json: bool) -> None:
     access = {True: " (public)", False: " (private)", None: ""}[done.get("public")]
     headline = f"Revision {done['revision']} of {done['name']} is at {done['path']}{access}."
     dropped = [f"Never stored, as secrets: {', '.join(done['neverStored'])}."] if done["neverStored"] else []
+    if names := done.get("withdrawnAliases"):
+        dropped.append(f"No longer aliases, since they now ask something else: {', '.join(names)}.")
     report(done, as_json, headline, *replay_lines(done["replayed"]), *dropped, *fault_lines(done["faults"]))
 
 

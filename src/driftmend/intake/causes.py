@@ -98,7 +98,7 @@ def close_cause(db: sa.Connection, cause: Cause, resolution: str) -> None:
 
 def _close(db: sa.Connection, writer: Writer, cause: Cause, resolution: str) -> None:
     db.execute(_UPDATE, {"cause": cause.id, "closed_at": clock.now(), "queued_at": None})
-    warnings.close_warning(db, writer, cause.id, resolution)
+    warnings.close_warning(db, writer, cause, resolution)
 
 
 def record_faults(db: sa.Connection, writer: Writer, tallies: list[Tally], now: datetime) -> None:

@@ -3,6 +3,8 @@
 import base64
 import secrets
 from collections.abc import Sequence
+from functools import cache, partial
+from itertools import islice
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -13,9 +15,11 @@ from driftmend.access import audit
 from driftmend.access.actors import Actor, Role
 from driftmend.errors import Conflict, InvalidInput
 from driftmend.intake import causes, ledger
+from driftmend.intake.datasets.versions import new_contract_version
 from driftmend.intake.events.capture import count_queued
 from driftmend.intake.events.mapping import EventMapping
 from driftmend.intake.pages.markup import Page
+from driftmend.intake.pages.reuse import other_use
 from driftmend.intake.pages.tickets import issue_ticket
 from driftmend.intake.replay import replay
 from driftmend.intake.writer_views import writer_details, writer_summary
@@ -30,12 +34,14 @@ from driftmend.intake.writers import (
     look_up,
     new_revision,
     require_owner,
+    revision_at,
 )
 from driftmend.state import State
 from driftmend.state.names import checked_name
 
 MAX_ORIGINS = 100
 MAX_RATE = 1_000_000
+_EARLIER_REVISIONS = 10
 _SECRET_LENGTHS = range(8, 1001)
 
 
@@ -69,7 +75,26 @@ def publish_page(
                     "Name it with --dataset.",
                 )
         _change(db, actor, writer, owner, is_public=public, settings=_page_settings(writer, **settings))
-        return _published(db, writer.id)
+        withdrawn = _withdraw_reused_aliases(db, actor, writer)
+        return _published(db, writer.id) | {"withdrawnAliases": withdrawn}
+
+
+def _withdraw_reused_aliases(db: sa.Connection, actor: Actor, page: Writer) -> list[str]:
+    """A name that now asks another question must not go on filling its old field."""
+    numbers = range(page.revision.number - 1, 0, -1)[:_EARLIER_REVISIONS]
+    earlier = cache(partial(revision_at, db, page))
+    withdrawn = []
+    for dataset in page.datasets.values():
+        contract = dataset.contract
+        for name in page.revision.page.names & contract.aliases.get(page.name, {}).keys():
+            last_use = islice((each for each in map(earlier, numbers) if name in each.page.names), 1)
+            if other_use(name, page.revision, last_use):
+                contract = contract.without_alias(page.name, name)
+                withdrawn.append(name)
+        if contract is not dataset.contract:
+            note = f"Revision {page.revision.number} of {page.name} uses an alias for another question"
+            new_contract_version(db, actor, dataset.id, contract, note)
+    return sorted(set(withdrawn))
 
 
 def set_page(

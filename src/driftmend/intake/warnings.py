@@ -32,7 +32,7 @@ _TEXTS = {
     ),
     "invalid_value": (
         "Invalid value",
-        "The {writer} sent a {field!r} that dataset {dataset} cannot take: {reason}."
+        "The {writer} sent a value for {field!r} that dataset {dataset} cannot take: {reason}."
         " Its rows are held. See `driftmend dataset rows {dataset} --held`.",
     ),
 }
@@ -67,8 +67,10 @@ def _wording(writer: Writer, cause_id: int, dataset: str, fault: Fault) -> tuple
     return title, detail, subject | {"cause": str(cause_id)}
 
 
-def close_warning(db: sa.Connection, writer: Writer, cause_id: int, resolution: str) -> None:
-    close_alert(db, writer.workspace_id, f"cause:{cause_id}", resolution)
+def close_warning(db: sa.Connection, writer: Writer, cause: "Cause", resolution: str) -> None:
+    """Where its repair stood is no longer true."""
+    annotate_warnings(db, writer, [(cause, "", {})])
+    close_alert(db, writer.workspace_id, f"cause:{cause.id}", resolution)
 
 
 def pooled_cause(writer: Writer) -> str:

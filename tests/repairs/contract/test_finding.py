@@ -38,6 +38,7 @@ def labelled(label, control):
     ("field", "control"),
     [
         ("email", "f1 type=email"),
+        ("email", "<div hidden><input name=f1 type=email><input name=step2></div>"),
         ("postal_code", "f1 autocomplete=postal-code"),
         ("last_name", labelled("Nachname", "f1")),
         ("phone", "f1 placeholder='Your phone number'"),
@@ -62,6 +63,7 @@ def test_one_good_clue_is_enough(field, control):
         ("email", "friend_email type=email"),
         ("email", "e_mail type=email style='display: none'"),
         ("email", labelled("Leave this blank", "e_mail")),
+        ("email", "<div style='display:none'><label>E-mail <input name=e_mail></label></div>"),
         ("email", "email_me type=checkbox"),
         ("price", labelled("Price", "price_cents")),
         ("weight_kg", labelled("Weight", "weight_lbs")),
@@ -90,6 +92,14 @@ def test_revisions_tell_what_names_cannot():
     before = (labelled("Who sent you?", "source"), "other")
     assert aliases("source", "other", labelled("Who sent you?", "q7"), before=before) == ["q7"]
     assert aliases("source", "other", labelled("Shoe size", "q7"), before=before) == []
+
+
+@pytest.mark.parametrize(
+    ("field", "name", "label"),
+    [("height", "weight", ""), ("mast", "cast", ""), ("marketing_consent", "terms_consent", "I agree")],
+)
+def test_taking_a_controls_place_does_not_make_a_look_alike_the_field(field, name, label):
+    assert aliases(field, labelled(label, name), before=[labelled(label, field)]) == []
 
 
 def repointed(fields, good, faulty, required="id", kind="string", each=None):
@@ -136,6 +146,40 @@ def test_another_objects_id_is_not_taken_for_a_missing_one(good, faulty):
 def test_a_change_of_unit_is_not_a_move(moved):
     assert repointed({"total": "total"}, [{"total": 12.5}], moved, "total", "number") is None
     assert repointed({"total": "total"}, [{"total": 12.5}], {"amounts": {"total": 9}}, "total", "number")
+
+
+def nested(path, value):
+    for step in reversed(path.split(".")):
+        value = {step: value}
+    return value
+
+
+@pytest.mark.parametrize(
+    ("field", "old", "new", "value", "is_move"),
+    [
+        ("total", "order.total", "order.tax.total", "5", False),
+        ("total", "total", "refund.total", "5", False),
+        ("total", "order.total", "quote.total", "5", False),
+        ("order_id", "order.id", "order.customer.id", "7", False),
+        ("name", "user.name", "user.company.name", "Ada", False),
+        ("email", "customer.email", "company.email", "ada@example.com", False),
+        ("created", "created_at", "deleted_at", "2024-01-01", False),
+        ("paid", "paid_on", "due", "2024-01-01", False),
+        ("total", "order.total", "data.order.attributes.total", "5", True),
+        ("city", "customer.city", "customer.address.city", "Oslo", True),
+        ("email", "order.email", "order.buyer.email", "ada@example.com", True),
+        ("email", "order.customer.email", "order.email", "ada@example.com", True),
+    ],
+)
+def test_a_key_of_another_object_is_no_move(field, old, new, value, is_move):
+    plan = repointed({field: old}, [nested(old, value)], nested(new, value), field)
+    assert plan == ({field: new} if is_move else None)
+
+
+def test_a_computed_field_is_not_repointed_to_its_raw_value():
+    good, moved = {"order": {"total": -5}}, {"data": {"order": {"total": -7}}}
+    assert repointed({"total": "abs(order.total)"}, [good], moved, "total", "number") is None
+    assert repointed({"total": "order.total || sum"}, [good], moved, "total", "number")
 
 
 def test_page_check_shows_what_a_repair_would_propose(cli, tmp_path):

@@ -229,3 +229,27 @@ def test_a_crashed_run_loses_its_slot_after_thirty_minutes_and_can_then_change_n
         KIND.carry_out(desk.state, crashed)
     assert (desk.states()[0], "x-aliases" in desk.contract()) == ("failed", False)
     assert records.load(desk.state, crashed, "plan") is None
+
+
+def test_a_name_that_is_right_in_another_datasets_form_is_aliased_and_not_renamed(desk):
+    desk.dataset("leads", "email", email="email")
+    desk.dataset("press", "contact", contact="email")
+    html = "".join(
+        f"<form data-dataset={n}><input name=contact type=email></form>" for n in ("leads", "press")
+    )
+    desk.page("signup", html, "leads", "press")
+    post = desk.request(
+        "page", "signup", b'{"contact": "ada@example.com"}', {"content-type": "application/json"}
+    )
+    post.query = {"dataset": "leads"}
+    desk.receive(post)
+    assert desk.act("approve", desk.work())["edits"] == [{"op": "alias", "name": "contact", "field": "email"}]
+    assert (desk.emails(), desk.rows("press"), desk.source()) == (["ada@example.com"], [], html)
+
+
+def test_a_fault_that_a_plan_leaves_gets_its_own_question(desk):
+    desk.approval("auto")
+    desk.leads(form("agree type=checkbox"))
+    desk.submit("signup", agree="on")
+    assert "requires 'email'" in desk.work()["question"]["text"]
+    assert desk.states() == ["verified", "needs_answer"]

@@ -51,7 +51,10 @@ def test_a_rename_keeps_every_other_byte_and_old_copies_working(desk):
     assert desk.submit("signup", e_mail="ben@example.com")["written"] == 1
 
 
-@pytest.mark.parametrize("code", ["<script>f.e_mail.focus()</script>", "<style>[name=e_mail]{}</style>"])
+@pytest.mark.parametrize(
+    "code",
+    ["<script>f.e_mail.focus()</script>", "<style>[name=e_mail]{}</style>", "<p hx-include='[name=e_mail]'>"],
+)
 def test_a_control_that_the_page_mentions_gets_only_an_alias_which_still_edits_a_public_page(desk, code):
     desk.approval("auto")
     repair = desk.renamed(html=RENAMED + code, public=True)
@@ -74,7 +77,10 @@ def test_a_plan_that_would_change_earlier_rows_is_not_offered(desk):
     desk.send("hook", {"customer": {"email": "ada@example.com", "name": "Ada"}})
     desk.send("hook", {"customer": {"email": "ben@example.com"}, "buyer": {"name": "Acme"}})
     desk.send("hook", {"buyer": {"email": "eve@example.com", "name": "Eve"}})
-    assert desk.work()["edits"] == [{"op": "repoint", "field": "email", "path": "buyer.email"}]
+    repair = desk.show(desk.work())
+    assert repair["edits"] == [{"op": "repoint", "field": "email", "path": "buyer.email"}]
+    assert "It cannot move customer.name" in repair["caution"]
+    desk.act("approve", repair)
     assert [row["name"] for row in desk.rows("leads")] == ["Ada", None, None]
 
 
@@ -222,4 +228,45 @@ def test_a_waiting_cause_says_which_limit_holds_it_and_until_when(desk):
         assert alert["waiting"] == fault["waiting"]
     assert [(each["used"], each["allowed"]) for each in desk.show({"id": 1})["limits"]] == [(1, 3)] * 3 + [
         (1, 100)
+    ]
+
+
+def test_a_new_field_keeps_its_values_as_they_were_sent(desk):
+    desk.approval("auto")
+    desk.leads(form("email", "zip type=number", "locker type=number", "_kept"))
+    desk.submit("signup", email="ada@example.com", zip="10001", locker="007", _kept="x")
+    desk.work()
+    desk.submit("signup", email="ben@example.com", zip="01234")
+    assert [(row["zip"], row["locker"], row["_kept"]) for row in desk.rows("leads", details=True)] == [
+        ("10001", "007", {"_kept": "x"}),
+        ("01234", None, {}),
+    ]
+
+
+def asking(label):
+    return form("email", f"<label>{label} <input name=q2></label>")
+
+
+def test_answers_to_an_earlier_question_of_the_same_name_are_not_taken_unasked(desk):
+    desk.approval("auto")
+    desk.dataset("leads", "name", email="email", name="string")
+    desk.page("signup", asking("Allergies"), "leads")
+    desk.submit("signup", email="ada@example.com", q2="nuts")
+    desk.page("signup", asking("Name"))
+    desk.submit("signup", email="ben@example.com", q2="Ben")
+    repair = desk.work()
+    assert "revision 1 asked 'Allergies'" in str(repair["question"])
+    assert desk.rows("leads") == []
+
+
+@pytest.mark.parametrize(("label", "withdrawn"), [("Allergies", ["q2"]), ("Your full name", [])])
+def test_an_alias_ends_when_its_name_is_given_to_another_question(desk, label, withdrawn):
+    desk.leads(asking("Name"))
+    desk.submit("signup", email="ada@example.com", q2="Ada")
+    desk.act("approve", desk.work())
+    assert desk.page("signup", asking(label))["withdrawnAliases"] == withdrawn
+    desk.submit("signup", email="ben@example.com", q2="x")
+    assert [(row["name"], row["_kept"]) for row in desk.rows("leads", details=True)] == [
+        ("Ada", {}),
+        (None, {"q2": "x"}) if withdrawn else ("x", {}),
     ]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from driftmend.alerts.records import list_alerts
 from driftmend.contracts.model import Contract
 from driftmend.errors import Conflict
 from driftmend.intake import publishing
@@ -184,3 +185,13 @@ def test_a_late_message_from_an_older_attempt_changes_no_notice(desk, travel):
     late()
     assert desk.act("dismiss", desk.repairs()[0])["state"] == "dismissed"
     assert (desk.warnings(), {each["repair"] for each in desk.alerts()}) == ([MISSING, UNKNOWN], {"2"})
+
+
+def test_a_warning_claims_no_repair_that_did_not_address_it_and_closes_without_a_stale_one(desk):
+    desk.leads(form("email", "colour", "age type=number"))
+    desk.submit("signup", email="ada@example.com", colour="red", age="forty")
+    repair = desk.act("approve", desk.work())
+    assert repair["reason"] == "The faults of the page signup that it addressed have recovered."
+    details = {each["field"]: each["detail"] for each in desk.all(list_alerts) if "field" in each}
+    assert "Repair 1 had no edit for this fault." in details["age"]
+    assert "Repair" not in details["colour"]

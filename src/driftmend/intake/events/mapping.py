@@ -17,6 +17,8 @@ from driftmend.errors import InvalidInput
 from driftmend.intake.events.paths import Path
 
 MAX_WRITES = 50
+# Stands in for a field where the path of a write's list is meant.
+EACH = "(each)"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Write:
     def element_slot(self) -> str:
         """The same for one of its elements, whose number means nothing once `each` changes."""
         return _digest(self.slot, self.each and self.each.text)
+
+    def path_of(self, field: str) -> Path | None:
+        return self.each if field == EACH else (self.fields or {}).get(field)
 
 
 @dataclass(frozen=True)
@@ -55,14 +60,15 @@ class EventMapping:
     def with_path(self, write: int, field: str, path: str | None) -> "EventMapping":
         """Point a field of the write with this index at another path. None takes the field out."""
         document = copy.deepcopy(self.document)
-        fields = document["writes"][write].get("fields")
+        entry = document["writes"][write]
+        fields, place = (entry, ["each"]) if field == EACH else (entry.get("fields"), ["fields", field])
         if fields is None:
             raise InvalidInput(f"Write {write + 1} has no `fields`, so it has no path to change.")
         if path is None:
-            fields.pop(field, None)
+            fields.pop(place[-1], None)
         else:
-            fields[field] = path
-        edited = _replace_scalar(self.source, write, field, path) if path else None
+            fields[place[-1]] = path
+        edited = _replace_scalar(self.source, ["writes", write, *place], path) if path else None
         if edited is None or parse_document(edited, "The pipeline") != document:
             edited = yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode()
         return read_mapping(edited)
@@ -72,18 +78,22 @@ def _digest(*parts: object) -> str:
     return hashlib.blake2b(repr(parts).encode(), digest_size=4).hexdigest()
 
 
-def _replace_scalar(source: bytes, write: int, field: str, path: str) -> bytes | None:
+def _replace_scalar(source: bytes, place: list[str | int], path: str) -> bytes | None:
     """Change one path in place, so that the owner's comments and layout stay."""
     try:
         text = source.decode()
         node: Any = yaml.compose(text, yaml.SafeLoader)
-        for step in ("writes", write, "fields", field):
+        for step in place:
             node = node.value[step] if isinstance(step, int) else {k.value: v for k, v in node.value}[step]
     except (UnicodeDecodeError, KeyError, yaml.YAMLError):
         return None
     style = node.style if node.style == '"' else None
     scalar = yaml.safe_dump([path], default_flow_style=True, default_style=style, width=10**6).strip()[1:-1]
-    return (text[: node.start_mark.index] + scalar + text[node.end_mark.index :]).encode()
+    start, end = node.start_mark.index, node.end_mark.index
+    # An anchor would go with the old path. A block scalar takes in the line ends that follow it.
+    if text[start] == "&":
+        return None
+    return (text[:start] + scalar + text[start + len(text[start:end].rstrip()) :]).encode()
 
 
 def read_mapping(source: bytes, name: str = "The pipeline") -> EventMapping:

@@ -39,7 +39,10 @@ class _Functions(Functions):
 
 
 class Path:
-    """`steps` is set where the expression is only names joined by dots."""
+    """`steps` is set where the expression is only names joined by dots.
+
+    `plain` is too, and also where such a path has fallbacks, as a repair leaves it.
+    """
 
     def __init__(self, text: object, where: str) -> None:
         if not isinstance(text, str) or not 0 < len(text) <= MAX_PATH_LENGTH:
@@ -59,9 +62,11 @@ class Path:
                 "Put a name with a dash or space in double quotes.",
             ) from None
         self.names = {node["value"] for node in _nodes(tree) if node["type"] == "field"}
-        nodes: list[Any] = tree["children"] if tree["type"] == "subexpression" else [tree]
-        plain = all(node["type"] == "field" for node in nodes)
-        self.steps: tuple[str, ...] | None = tuple(node["value"] for node in nodes) if plain else None
+        self.steps = _steps(tree)
+        falls_back = tree["type"] == "or_expression" or (
+            tree["type"] == "function_expression" and tree["value"] == "not_null"
+        )
+        self.plain = _steps(tree["children"][0]) if falls_back else self.steps
 
     def find(self, item: Any, event: dict[str, Any]) -> Any:
         """Evaluate on `item`: the event, or one element of a list in it."""
@@ -97,6 +102,11 @@ class Path:
     def holds(self, event: dict[str, Any]) -> bool:
         found = self.find(event, event)
         return not (found is None or found is False or found in ("", [], {}))
+
+
+def _steps(tree: Any) -> tuple[str, ...] | None:
+    nodes = tree["children"] if tree["type"] == "subexpression" else [tree]
+    return tuple(node["value"] for node in nodes) if all(node["type"] == "field" for node in nodes) else None
 
 
 def _nodes(tree: Any) -> Iterator[Any]:

@@ -4,9 +4,11 @@ import bisect
 import codecs
 import html
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import turbohtml
@@ -28,7 +30,11 @@ _OBJECT_KEY = re.compile(
     re.VERBOSE,
 )
 _SENDING = re.compile(r"\b(?:insertRows|submitEvent)\s*\(")
+_UNSEEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|(left|top)\s*:\s*-\d{3}", re.IGNORECASE)
+# Attributes that hold a framework's code or selectors, as in Alpine, htmx, Vue and Angular.
+_DIRECTIVE = re.compile(r"(data-)?(x|hx|v|ng)-|[@:]")
 _LABEL_LENGTH = 200
+_BOX_DEPTH = 3
 
 
 class Span(NamedTuple):
@@ -51,13 +57,17 @@ class Tag:
 
 @dataclass(frozen=True)
 class Control(Tag):
-    """`type` is an input's or button's type, or `select` or `textarea`. `legend` is its fieldset's."""
+    """`type` is an input's or button's type, or `select` or `textarea`. `legend` is its fieldset's.
+
+    `is_boxed_away` says that a hidden element holds it and no other control.
+    """
 
     name: str
     type: str
     label: str
     legend: str
     options: tuple[str, ...]
+    is_boxed_away: bool
 
     @property
     def required(self) -> bool:
@@ -123,6 +133,7 @@ class Page:
     forms: tuple[Form, ...]
     scripts: tuple[str, ...]
     styles: tuple[str, ...]
+    """With the code in a framework's attributes, which may mention a name but sends nothing."""
     redirecting_buttons: tuple[Tag, ...]
     head: int
 
@@ -179,6 +190,19 @@ class Page:
         return read_page(splice(self.text, edits).encode(self.encoding, "xmlcharrefreplace"))
 
 
+def is_unseen(attributes: Mapping[str, str]) -> bool:
+    is_hidden = "hidden" in attributes or attributes.get("aria-hidden") == "true"
+    return is_hidden or _UNSEEN.search(attributes.get("style", "")) is not None
+
+
+def _attributes(element: Element) -> dict[str, str]:
+    return {name: element.attr(name) or "" for name in element.attrs}
+
+
+def _boxes(element: Element) -> list[Element]:
+    return [each for each in islice(element.ancestors, _BOX_DEPTH) if isinstance(each, Element)]
+
+
 def splice(text: str, edits: Iterable[tuple[Span, str]]) -> str:
     parts, at = [], 0
     for span, replacement in sorted(edits, key=lambda edit: edit[0]):
@@ -218,6 +242,7 @@ class _Reader:
         self.by_id = {each.attr("id"): each for each in reversed(self.elements) if each.attr("id")}
         self.labels = {each.attr("for"): each for each in reversed(self.document.select("label[for]"))}
         self.legends = {each.parent: each for each in reversed(self.document.select("fieldset > legend"))}
+        self.inside = Counter(box for each in self.document.select(_CONTROLS) for box in _boxes(each))
         self.words: dict[Element, str] = {}
 
     def page(self, source: bytes, encoding: str) -> Page:
@@ -225,6 +250,9 @@ class _Reader:
         for element in self.elements:
             scripts += [element.attr(name) or "" for name in element.attrs if name.startswith("on")]
         styles = tuple(each.text for each in self.elements if each.tag == "style")
+        styles += tuple(
+            e.attr(name) or "" for e in self.elements for name in e.attrs if _DIRECTIVE.match(name)
+        )
         buttons = self.document.select("[formaction], [formmethod], [formenctype]")
         tags = tuple(self.tag(each) for each in buttons if each.source_location)
         return Page(source, encoding, self.text, self.forms(), tuple(scripts), styles, tags, self.head())
@@ -268,7 +296,7 @@ class _Reader:
 
         return Tag(
             element.tag,
-            {name: element.attr(name) or "" for name in element.attrs},
+            _attributes(element),
             span(location.start_tag),
             {name: span(each) for name, each in location.attrs.items()},
             location.start_tag.start_line,
@@ -287,7 +315,15 @@ class _Reader:
         legend = self.wording(self.legends.get(fieldset))
         options = tuple(each.attr("value", each.text.strip()) or "" for each in element.select("option"))
         return Control(
-            **vars(tag), name=name, type=kind, label=self.label(element), legend=legend, options=options
+            **vars(tag),
+            name=name,
+            type=kind,
+            label=self.label(element),
+            legend=legend,
+            options=options,
+            is_boxed_away=any(
+                self.inside[box] == 1 and is_unseen(_attributes(box)) for box in _boxes(element)
+            ),
         )
 
     def label(self, element: Element) -> str:

@@ -109,9 +109,9 @@ def _pointed_back(
     if not (contract := writer.contracts.get(edit.dataset)):
         return None
     key = mapped_name(contract, writer.name, applied, edit.field)
-    set_to, former = (applied.fields or {}).get(key), (old.writes[edit.write].fields or {}).get(key)
+    set_to, former = applied.path_of(key), old.writes[edit.write].path_of(key)
     for index, write in enumerate(mapping.writes):
-        path = (write.fields or {}).get(key)
+        path = write.path_of(key)
         if write.slot == applied.slot and path and set_to and path.text == set_to.text:
             return mapping.with_path(index, key, former.text if former else None)
     return None

@@ -1,10 +1,12 @@
 """Trying a plan on stored submissions before anybody is offered it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from driftmend.errors import DriftmendError
-from driftmend.intake.deriving import Outcome
+from driftmend.intake.deriving import Outcome, event_of
+from driftmend.intake.submissions import Submission
 from driftmend.repairs.contract.case import Case, Claim
 from driftmend.repairs.contract.plan import Edit, edited
 
@@ -27,7 +29,7 @@ def objection(case: Case, edits: Sequence[Edit]) -> str | None:
     except DriftmendError as refusal:
         return refusal.cause
     after = replace(case, contracts=contracts, revision=revision)
-    faulty = list(zip(case.faulty_outcomes, after.faulty_outcomes, strict=True))
+    faulty = [(old, new) for old, new in _paired(case, after, case.faulty) if old and new]
     for claim in addressed(case, edits):
         had = [new for old, new in faulty if _shows(old, claim)]
         still = [new for new in had if _shows(new, claim)]
@@ -40,16 +42,35 @@ def objection(case: Case, edits: Sequence[Edit]) -> str | None:
         if refused > sum(new.dataset == edit.dataset and edit.field in new.verdict.row for _, new in faulty):
             return f"{edit.field!r} would refuse the values that were sent."
     added = {(edit.dataset, edit.field) for edit in edits if edit.op != "repoint"}
-    for old, new in zip(case.good_outcomes, after.good_outcomes, strict=True):
-        # An unticked box was kept as an empty list, and gives its field a no.
-        row = {
-            name: value
-            for name, value in new.verdict.row.items()
-            if name in old.verdict.row or (old.dataset, name) not in added or value not in (False, [])
-        }
-        if not old.verdict.faults and (new.verdict.faults or row != old.verdict.row):
-            return f"Earlier good submissions would give other rows in {old.dataset}."
+    for old, new in _paired(case, after, case.good):
+        if not (old and (old.verdict.faults or (new and _is_same_row(old, new, added)))):
+            return "Earlier good submissions would give other rows."
     return None
+
+
+def _paired(
+    before: Case, after: Case, submissions: Sequence[Submission]
+) -> Iterator[tuple[Outcome | None, Outcome | None]]:
+    """Each row before and after. An event that was held whole goes with each row that it gives now."""
+    for submission in submissions:
+        groups: dict[tuple[str, int, str], tuple[list[Outcome], list[Outcome]]] = {}
+        for side, case in enumerate((before, after)):
+            for each in case.outcomes([submission]):
+                origin = (each.dataset, event_of(each.place), each.write.slot if each.write else "")
+                groups.setdefault(origin, ([], []))[side].append(each)
+        for old, new in groups.values():
+            is_held_whole = len(old) == 1 and old[0].verdict.held and not old[0].values
+            yield from zip_longest(old, new, fillvalue=old[0] if is_held_whole else None)
+
+
+def _is_same_row(old: Outcome, new: Outcome, added: set[tuple[str, str]]) -> bool:
+    # An unticked box was kept as an empty list, and gives its field a no.
+    row = {
+        name: value
+        for name, value in new.verdict.row.items()
+        if name in old.verdict.row or (old.dataset, name) not in added or value not in (False, [])
+    }
+    return not new.verdict.faults and row == old.verdict.row
 
 
 def _shows(outcome: Outcome, claim: Claim) -> bool:

@@ -45,7 +45,12 @@ def status_of(queue: Queue, cause: Cause) -> str:
     parts = []
     if latest := attempts.latest_for(queue.attempts, cause.id):
         repair = latest.repair
-        parts += [f"Repair {repair.id} is {repair.state.in_words}.", repair.reason or ""]
+        is_addressed = any(each.cause_id == cause.id and each.is_addressed for each in latest.taken)
+        if latest.applied_after is None or is_addressed:
+            verb = "has" if repair.state in (S.FAILED, S.EXPIRED) else "is"
+            parts += [f"Repair {repair.id} {verb} {repair.state.in_words}.", repair.reason or ""]
+        else:
+            parts.append(f"Repair {repair.id} had no edit for this fault.")
     if wait := queue.wait_of(cause):
         parts.append(str(wait))
     elif cause.kind != "invalid_value" and not (cause.queued_at or queue.is_in_hand(cause)):

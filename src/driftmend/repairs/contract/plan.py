@@ -9,7 +9,7 @@ import yaml
 
 from driftmend.contracts.jsontext import dump_json
 from driftmend.contracts.model import ALIASES, Contract
-from driftmend.intake.events.mapping import EventMapping, Write
+from driftmend.intake.events.mapping import EACH, EventMapping, Write
 from driftmend.intake.events.paths import Path
 from driftmend.intake.pages.markup import Page
 from driftmend.intake.revisions import Revision
@@ -38,6 +38,8 @@ class Edit:
     schema: Mapping[str, Any] | None = None
 
     def __str__(self) -> str:
+        if self.field == EACH:
+            return f"Read the rows of dataset {self.dataset} from the list {self.path}."
         return _SENTENCES[self.op].format(**vars(self))
 
     def to_json(self) -> dict[str, Any]:
@@ -112,14 +114,14 @@ def mapped_name(contract: Contract, writer: str, write: Write, field: str) -> st
 
 def _falling_back(write: Write, key: str, path: str) -> str:
     """Senders retry and roll out slowly, so events of the old shape must go on giving their rows."""
-    former = (write.fields or {}).get(key)
+    former = write.path_of(key)
     if former is None:
         return path
     choices = []
     for each in (Path(path, "The new path"), former):
         choices.append(each.text)
         # Only a plain path reaches from an element into the event by itself.
-        if write.each and each.steps and len(each.steps) > 1:
+        if write.each and key != EACH and each.steps and len(each.steps) > 1:
             choices.append(f"event().{each.text}")
     return f"not_null({', '.join(choices)})"
 

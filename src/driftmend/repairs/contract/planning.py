@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from driftmend.repairs.contract.case import Case, Claim
 from driftmend.repairs.contract.dry_run import addressed, objection
+from driftmend.repairs.contract.moves import left_behind
 from driftmend.repairs.contract.plan import Edit, Plan, diff_of
 from driftmend.repairs.contract.questions import Choice, Question
 from driftmend.repairs.contract.repairer import Proposal, propose
@@ -40,12 +41,13 @@ def work_out(case: Case, ask_model: Ask | None = None) -> Planned | Question | s
         return asked[0]
     if not ended:
         return " ".join(objections) or _why_nothing(case)
-    caution = "A language model chose among the candidates." if case.guesses else proposal.caution
+    guessed_by = "A language model chose among the candidates." if case.guesses else None
+    caution = " ".join(filter(None, (guessed_by, proposal.caution, left_behind(case, edits)))) or None
     plan = Plan(edits, diff_of(case.contracts, case.revision, edits), caution)
     if case.is_spoken:
         # A capture's check passes or fails as a whole.
         return Planned(plan, proposal.evidence, list(case.claims), [])
-    left_open = [claim for each in proposal.questions if each.has_candidates for claim in each.about]
+    left_open = [claim for each in proposal.questions for claim in each.about]
     return Planned(plan, proposal.evidence, ended, left_open)
 
 

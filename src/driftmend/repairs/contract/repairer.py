@@ -1,22 +1,31 @@
 """From a case to edits, where the evidence is clear, and to questions, where it is not."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
 from driftmend.contracts.model import split_brackets
-from driftmend.repairs.contract import questions
+from driftmend.intake.datasets.rows import DETAILS
+from driftmend.intake.pages.markup import Control
+from driftmend.repairs.contract import moves, questions
 from driftmend.repairs.contract.case import Case, Pairing
 from driftmend.repairs.contract.finding.clues import PLAUSIBLE
 from driftmend.repairs.contract.finding.matching import Pair, match
+from driftmend.repairs.contract.finding.names import meanings_in
 from driftmend.repairs.contract.finding.scene import Candidate, Scene
 from driftmend.repairs.contract.finding.scenes import scenes_of
 from driftmend.repairs.contract.finding.vetoes import is_honeypot
+from driftmend.repairs.contract.finding.words import spaced
 from driftmend.repairs.contract.plan import Edit
 from driftmend.repairs.contract.questions import Question
 
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", Decimal: "number", str: "string"}
+# A double holds whole numbers up to here.
+_EXACT = 2**53
+_CODE = re.compile(r"\s*(0\d|\d{16})")
+_CODE_NAME = re.compile(r"\b(id|code|ref|account)\b")
 
 
 @dataclass
@@ -53,6 +62,8 @@ def propose(case: Case) -> Proposal:
         unsettled.append((scene, possible))
     if case.is_page:
         _rename_controls(case, proposal)
+    for edit, clue in list(moves.followers(case, proposal.edits)):
+        proposal.add(edit, [clue])
     _ask_for_missing(case, proposal, unsettled)
     for scene, possible in unsettled:
         for candidate in scene.candidates:
@@ -78,7 +89,8 @@ def _rename_controls(case: Case, proposal: Proposal) -> None:
             for dataset, contract in case.contracts.items()
             if (found := contract.resolve(alias.field, case.writer))
         }
-        if meant == reached and any(each.name == name for each in page.controls) and not page.mentions(name):
+        is_free = not (case.declares(name) or page.mentions(name))
+        if meant == reached and is_free and any(each.name == name for each in page.controls):
             clues = ["no script or style of the page mentions the name"]
             proposal.add(Edit("rename_control", alias.dataset, alias.field, name), clues)
 
@@ -127,6 +139,7 @@ def _add_field(case: Case, proposal: Proposal, scene: Scene, candidate: Candidat
     is_list = case.is_page and name.endswith("[]")
     field_name = split_brackets(name)[0] if is_list else name
     taken = {
+        *DETAILS,
         *scene.contract.names(case.writer),
         *(e.field for e in proposal.edits if e.dataset == scene.dataset),
     }
@@ -149,12 +162,23 @@ def _schema_for(candidate: Candidate, is_list: bool) -> dict[str, Any]:
     control = candidate.control
     if control is None:
         types = {_JSON_TYPES.get(type(value)) for value in candidate.values}
-        return {"type": kind} if len(types) == 1 and (kind := types.pop()) else {}
+        is_exact = not any(type(value) is int and abs(value) > _EXACT for value in candidate.values)
+        return {"type": kind} if is_exact and len(types) == 1 and (kind := types.pop()) else {}
     repeated = len(candidate.controls) > 1 and control.type != "radio"
     if is_list or repeated or (control.type == "select" and "multiple" in control.attributes):
         return {"type": "array", "items": {"type": "string"}}
     if control.type == "date":
         return {"type": "string", "format": "date"}
-    return {
-        "type": {"checkbox": "boolean", "number": "number", "range": "number"}.get(control.type, "string")
-    }
+    if control.type in ("number", "range") and not _is_code(candidate, control):
+        return {"type": "number"}
+    return {"type": "boolean" if control.type == "checkbox" else "string"}
+
+
+def _is_code(candidate: Candidate, control: Control) -> bool:
+    """Digits that count nothing, such as a postal code, would lose their leading zeros as a number."""
+    said = meanings_in([candidate.name, control.label]) & {"postal code", "phone", "fax"}
+    return bool(
+        said
+        or _CODE_NAME.search(spaced(candidate.name))
+        or any(_CODE.match(str(value)) for value in candidate.values)
+    )

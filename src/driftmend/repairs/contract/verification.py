@@ -88,7 +88,8 @@ def _judge(db: sa.Connection, writer: Writer, attempt: Attempt) -> RepairState:
         lacks_proof = (is_missing or writer.kind != "page") and not (proof or taken.is_borne_out)
         recovered.append(not lacks_proof and is_declared(db, writer, taken))
     if recovered and all(recovered):
-        reason = f"The faults of the {writer} have recovered."
+        some = " that it addressed" * (len(recovered) < len(attempt.taken))
+        reason = f"The faults of the {writer}{some} have recovered."
         return records.move(db, repair, RepairState.VERIFIED, reason).state
     return repair.state
 

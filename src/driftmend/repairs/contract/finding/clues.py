@@ -82,7 +82,9 @@ def _from_name(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> Clue | N
         return Clue(share * ENOUGH, f"the name {text!r} {how} {vacancy.meaning or vacancy.name}")
     if shares[0][0] < 0:
         return Clue(shares[0][0] * ENOUGH, "its name says something else")
-    like = likeness(last_part(candidate.name), vacancy.name)
+    # A slip of spelling spares the first letter, and `weight` is no slip for `height`.
+    part = last_part(candidate.name)
+    like = likeness(part, vacancy.name) if stem(part)[:1] == stem(vacancy.name)[:1] else 0
     return Clue(2.5 if like >= 0.88 else PLAUSIBLE, "the names are spelt alike") if like >= 0.8 else None
 
 
@@ -163,5 +165,6 @@ def _from_values(candidate: Candidate, vacancy: Vacancy) -> Clue | None:
     shape = shapes.shape_of(values)
     if shape and shape in (vacancy.meaning, shapes.shape_of(vacancy.earlier)):
         words = shapes.SHAPE_WORDS.get(shape, "the field's earlier ones")
-        return Clue(PLAUSIBLE, f"its values look like {words}", needs_values=True)
+        # Most things have several dates.
+        return Clue(1 if shape == "date" else PLAUSIBLE, f"its values look like {words}", needs_values=True)
     return None

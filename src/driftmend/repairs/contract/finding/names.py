@@ -7,6 +7,7 @@ from driftmend.contracts.coercion import is_blank
 from driftmend.contracts.model import Contract
 from driftmend.intake.deriving import Outcome
 from driftmend.intake.pages.markup import Control, Form
+from driftmend.intake.pages.reuse import other_use
 from driftmend.intake.revisions import Revision
 from driftmend.repairs.contract.case import Case
 from driftmend.repairs.contract.finding import meanings
@@ -29,7 +30,7 @@ def page_scenes(case: Case, dataset: str) -> Iterator[Scene]:
             strays = [
                 name
                 for name in dict.fromkeys(each.name for each in form.controls if each.is_data)
-                if not (name in placed or case.declares(name))
+                if not (name in placed or _is_declared(case, dataset, revision, name))
                 and (revision is case.revision or name in sent or name in unknown)
             ]
             sends = (form.posts_back or form.start is None) and form.dataset in (None, dataset)
@@ -49,6 +50,13 @@ def page_scenes(case: Case, dataset: str) -> Iterator[Scene]:
     vacancies = vacancies_of(contract, set(), case.good_rows(dataset))
     neighbours = meanings_in(name for each in outcomes for name in each.values)
     yield Scene(dataset, contract, case.revision, candidates, vacancies, neighbours)
+
+
+def _is_declared(case: Case, dataset: str, revision: Revision, name: str) -> bool:
+    """Another dataset's field is no excuse where each form with the name writes to one dataset alone."""
+    if all(form.dataset for form in revision.page.forms if name in form.names):
+        return case.contracts[dataset].resolve(name, case.writer) is not None
+    return case.declares(name)
 
 
 def meanings_in(texts: Iterable[str]) -> frozenset[str]:
@@ -85,7 +93,12 @@ def _from_control(
     if not candidate.values:
         offered = [each.attributes.get("value", "on") for each in candidate.controls if each.type == "radio"]
         candidate.values = [each for each in (*candidate.controls[0].options, *offered) if each.strip()]
-    # An alias holds for the whole page, so it must be right in every form that has the name.
+    # An alias holds for the whole page and for all that it ever sent, so it must be right throughout.
+    if former := other_use(name, home, case.earlier):
+        text = (
+            f"revision {former[0]} asked {former[1][:60]!r} under that name, and those answers would come too"
+        )
+        candidate.vetoes = dict.fromkeys(contract.fields, Veto(text)) | candidate.vetoes
     for other in home.page.forms:
         for field in _fields_of(contract, case.writer, other.names) if name in other.names else ():
             candidate.vetoes[field] = Veto("one form has both", final=True)

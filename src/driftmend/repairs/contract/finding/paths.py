@@ -1,6 +1,5 @@
 """Scenes for the writes of an event pipeline: its unknown names, and the paths that it does not use."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -21,16 +20,14 @@ from driftmend.repairs.contract.finding.scene import (
     Veto,
     vacancies_of,
 )
+from driftmend.repairs.contract.finding.steps import PARTY, Steps, has_key, is_common, owners, spelt
 from driftmend.repairs.contract.finding.words import likeness, stem
 
 _MAX_ROWS = 50
 _MAX_PATHS = 2000
 _MAX_DEPTH = 6
-# Every object has one of these, so the last step alone says nothing of whose it is.
-_COMMON_STEPS = ("id", "name", "type", "value", "code", "statu", "amount", "date", "number", "key", "title")
 _SPOKEN = {"email": "first_email(messages)", "phone": "first_phone(messages)"}
 
-Steps = tuple[str, ...]
 Source = tuple[Outcome, Any, dict[str, Any]]
 """A row, with the item and the event that it was made from."""
 
@@ -103,14 +100,14 @@ class _Paths:
         self.found: dict[str, Steps] = {}
         for _, item, event in faulty:
             for steps in islice(_walk(item), _MAX_PATHS):
-                self.found.setdefault(_spelt(steps), steps)
+                self.found.setdefault(spelt(steps), steps)
             for steps in islice(_walk(event), _MAX_PATHS) if write.each else ():
-                self.found.setdefault(_spelt(steps) if len(steps) > 1 else f"event().{_spelt(steps)}", steps)
+                self.found.setdefault(spelt(steps) if len(steps) > 1 else f"event().{spelt(steps)}", steps)
 
     def candidates(self, vacancies: list[Vacancy]) -> list[Candidate]:
         for vacancy in vacancies:
             former = self.mapped.get(vacancy.name)
-            vacancy.former = former.text if former and former.steps else ""
+            vacancy.former = spelt(former.plain) if former and former.plain else ""
             # An optional field counts if it went quiet, or if the whole object that held it has gone.
             has_gone = bool(vacancy.earlier) or self._parent_is_gone(former)
             vacancy.takes_paths = vacancy.field.required or bool(former and has_gone)
@@ -145,17 +142,21 @@ class _Paths:
             if text not in self.found:
                 if _SPOKEN.get(vacancy.meaning or "") == text:
                     candidate.add_clue(name, 2, "the visitor gave one in the conversation")
-            elif former and former.steps:
+            elif former and former.plain:
                 self._compare(candidate, name, former)
-            elif stem(self.found[text][-1]) in _COMMON_STEPS and stem(text) != stem(name):
+                if not both and (stranger := _other_owner(former.plain, self.found[text], vacancy)):
+                    candidate.vetoes[name] = Veto(stranger)
+            elif former and not both:
+                candidate.vetoes[name] = Veto("the mapping computes the field, and this would not")
+            elif is_common(self.found[text][-1]) and stem(text) != stem(name):
                 candidate.add_clue(name, -2, "many objects have such a key")
         return candidate
 
     def _compare(self, candidate: Candidate, name: str, former: Path) -> None:
         """What the mapping's own path for the field says about this one."""
-        old, new = former.steps, self.found[candidate.name]
+        old, new = former.plain, self.found[candidate.name]
         assert old
-        if any(_has_key(old, item) or _has_key(old, event) for _, item, event in self.faulty):
+        if any(has_key(old, item) or has_key(old, event) for _, item, event in self.faulty):
             candidate.add_clue(name, -6, f"{former.text} is still sent, with no value")
         if stem(old[-1]) != stem(new[-1]):
             if new[:-1] == old[:-1] or new[:-1] == old:
@@ -164,23 +165,37 @@ class _Paths:
         moved_too = [
             path
             for path in self.mapped.values()
-            if path.steps
-            and path.steps != old
-            and path.steps[:-1] == old[:-1]
-            and _spelt((*new[:-1], path.steps[-1])) in self.found
+            if path.plain
+            and path.plain != old
+            and path.plain[:-1] == old[:-1]
+            and spelt((*new[:-1], path.plain[-1])) in self.found
             and all(_find(path, source) is None for source in self.faulty)
         ]
         same_owner = new[:-1] == old[:-1] or (len(old) > 1 and old[-2] in new)
         if moved_too:
             candidate.add_clue(name, 2.5, f"{moved_too[0].text} moved to the same place")
-        if stem(new[-1]) in _COMMON_STEPS and not (moved_too or same_owner):
+        if is_common(new[-1]) and not (moved_too or same_owner):
             candidate.add_clue(name, -3, "many objects have such a key")
         else:
             candidate.add_clue(name, 3 + same_owner * 2, f"it ends as {former.text} did")
 
     def _parent_is_gone(self, former: Path | None) -> bool:
-        parent = former.steps[:-1] if former and former.steps else ()
+        parent = former.plain[:-1] if former and former.plain else ()
         return bool(parent) and not any(steps[: len(parent)] == parent for steps in self.found.values())
+
+
+def _other_owner(old: Steps, new: Steps, vacancy: Vacancy) -> str | None:
+    """An event of another type, or a nested object, has keys of the same names."""
+    was, now = owners(old), owners(new)
+    # A value may have grown into an object, as `total` into `total.amount`.
+    if now and stem(now[-1]) == stem(old[-1]):
+        now.pop()
+    if not (was and now) or stem(was[-1]) == stem(now[-1]):
+        return None
+    is_personal = vacancy.meaning and (now[-1] == PARTY or (was[-1] == PARTY and now[-1] in was))
+    if is_personal and not is_common(new[-1]):
+        return None
+    return f"it belongs to another object than {spelt(old)} did"
 
 
 def _find(path: Path, source: Source) -> Any:
@@ -197,17 +212,3 @@ def _walk(value: Any, steps: Steps = ()) -> Iterator[Steps]:
             yield from _walk(inner, (*steps, key)) if key else ()
     elif steps:
         yield steps
-
-
-def _has_key(steps: Steps, value: Any) -> bool:
-    for step in steps:
-        if not (isinstance(value, dict) and step in value):
-            return False
-        value = value[step]
-    return True
-
-
-def _spelt(steps: Steps) -> str:
-    return ".".join(
-        step if re.fullmatch(r"[A-Za-z_]\w*", step, re.ASCII) else json.dumps(step) for step in steps
-    )

@@ -14,6 +14,8 @@ _SHAPES = {
     "phone": re.compile(r"(?=.*\D)\+?(?:[ ()./-]{0,2}\d){7,15}"),
 }
 _PREFIX = re.compile(r"[A-Za-z]{1,8}[_-](?=\w*\d)")
+# A hundredth or a thousandth, with room for the values' own spread.
+_UNIT_FACTOR = 30
 SHAPE_WORDS = {
     "email": "e-mail addresses",
     "website": "web addresses",
@@ -35,7 +37,13 @@ def _shape(text: str) -> str | None:
     return named or (prefix[0] if (prefix := _PREFIX.match(text)) else None)
 
 
-def size_of(values: Sequence[Any]) -> float | None:
+def differ_in_size(one: Sequence[Any], other: Sequence[Any]) -> bool:
+    """As numbers do after a change of unit."""
+    now, before = _size_of(one), _size_of(other)
+    return bool(now and before and not 1 / _UNIT_FACTOR < now / before < _UNIT_FACTOR)
+
+
+def _size_of(values: Sequence[Any]) -> float | None:
     """The typical size of the numbers among them."""
     sizes = []
     for value in values:

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from driftmend.intake.deriving import judge_values
-from driftmend.intake.pages.markup import Control
+from driftmend.intake.pages.markup import Control, is_unseen
 from driftmend.repairs.contract.finding import meanings, shapes
 from driftmend.repairs.contract.finding.scene import Candidate, Scene, Vacancy, Veto
 from driftmend.repairs.contract.finding.words import last_part, spaced, unaccented
@@ -18,7 +18,9 @@ _OPPOSITES = (
     {"start": r"start\w*|begin|arrival|check ?in", "end": r"end(s|ed)?|until|departure|check ?out"},
     {"least": r"min(imum)?", "most": r"max(imum)?"},
     {"net": r"net|sub ?total", "gross": r"gross|total"},
-    {"created": r"created", "updated": r"updated|modified"},
+    {"created": r"created", "updated": r"updated|modified", "ended": r"deleted|cancell?ed|closed|expire[ds]"},
+    {each: each for each in ("height", "weight", "width", "length", "depth")},
+    {"terms": r"terms|tos|privacy", "marketing": r"marketing|news ?letters?|promo\w*"},
     {"latitude": r"lat(itude)?", "longitude": r"lo?ng?|longitude"},
 )
 _UNITS = (
@@ -51,6 +53,10 @@ _MARKS = {
         "year": r"year|yyyy|annee|ano|jahr",
         "code": r"area( code)?|prefix|ext(ension)?|(country|dial) code",
     },
+    "one of them is another amount": {
+        each: each
+        for each in ("tax(es)?|vat", "refund\\w*", "discount\\w*", "fees?", "deposit", "dispute\\w*")
+    },
     "one of them says the opposite": {"not": r"opt ?out|unsubscribe\w*|do ?not|don t|disabled?|decline"},
     "their units differ": {each: each for each in _UNITS.split("|")},
 }
@@ -59,13 +65,10 @@ _KEEP_BLANK = re.compile(
     r"|leave (this|it)\b.*(blank|empty|alone)|leave (blank|empty)|do(n t| not) (fill|change|enter)"
     r"|leer lassen|laisse\w* .*vide|^b [0-9a-f ]{30}"
 )
-_UNSEEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|(left|top)\s*:\s*-\d{3}", re.IGNORECASE)
 _TYPED_IN = (
     *("email", "username", "full name", "first name", "last name", "middle name", "phone", "fax"),
     *("website", "message", "postal code", "address", "company", "birth date"),
 )
-# A hundredth or a thousandth, with room for the values' own spread.
-_UNIT_FACTOR = 30
 
 
 def veto(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> Veto | None:
@@ -89,10 +92,9 @@ def veto(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> Veto | None:
 def is_honeypot(control: Control) -> bool:
     attributes = control.attributes
     texts = (control.name, control.label, *(attributes.get(each, "") for each in ("placeholder", "class")))
-    unseen = "hidden" in attributes or _UNSEEN.search(attributes.get("style", ""))
-    unreachable = attributes.get("tabindex") == "-1" or attributes.get("aria-hidden") == "true"
+    unreachable = is_unseen(attributes) or attributes.get("tabindex") == "-1"
     typed = control.type in ("text", "email", "url", "tel", "textarea")
-    return bool(typed and (unseen or unreachable)) or any(_KEEP_BLANK.search(spaced(text)) for text in texts)
+    return (typed and unreachable) or any(_KEEP_BLANK.search(spaced(text)) for text in texts)
 
 
 def lacks_qualifier(candidate: Candidate, vacancy: Vacancy) -> str | None:
@@ -120,6 +122,8 @@ def _misfits(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> bool:
 
 def _wrong_control(control: Control, vacancy: Vacancy) -> str | None:
     is_yes_or_no = vacancy.field.kind == "boolean" or vacancy.meaning in meanings.CONSENTS
+    if control.is_boxed_away and control.type != "hidden":
+        return "the page hides it, as it would a trap for bots"
     if control.type == "file":
         return "it uploads a file"
     if control.type == "checkbox" and vacancy.meaning and not is_yes_or_no and vacancy.field.kind != "array":
@@ -140,7 +144,7 @@ def _look_alike(candidate: Candidate, vacancy: Vacancy) -> str | None:
     for text in _MARKS:
         # A consent is worded as a sentence, in which such words mean nothing.
         sentence = vacancy.meaning in meanings.CONSENTS and "opposite" not in text
-        unitless = "units" in text and vacancy.meaning not in (None, "age", "quantity")
+        unitless = ("units" in text or "amount" in text) and vacancy.meaning not in (None, "age", "quantity")
         if not (sentence or unitless) and _marks(text, ours) != _marks(text, theirs):
             return text
     return None
@@ -161,10 +165,10 @@ def _second_box(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> str | N
 def _other_values(candidate: Candidate, vacancy: Vacancy) -> str | None:
     if vacancy.meaning == "email" and candidate.values and shapes.shape_of(candidate.values) != "email":
         return "its values are not e-mail addresses"
-    if vacancy.field.kind in ("integer", "number"):
-        now, before = shapes.size_of(candidate.values), shapes.size_of(vacancy.earlier)
-        if now and before and not 1 / _UNIT_FACTOR < now / before < _UNIT_FACTOR:
-            return "its numbers are of another size, as after a change of unit"
+    if vacancy.field.kind in ("integer", "number") and shapes.differ_in_size(
+        candidate.values, vacancy.earlier
+    ):
+        return "its numbers are of another size, as after a change of unit"
     return None
 
 

@@ -1,0 +1,125 @@
+"""When a repoint shows that a whole object has moved: the mapping's other paths into that object.
+
+They raise no fault of their own if their fields are optional, so they would give nothing, in silence.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from driftmend.intake.events.mapping import EACH, Write
+from driftmend.intake.events.paths import Path, PathFailed
+from driftmend.intake.submissions import Submission
+from driftmend.repairs.contract.case import Case
+from driftmend.repairs.contract.finding.shapes import differ_in_size
+from driftmend.repairs.contract.finding.steps import Steps, has_key, spelt
+from driftmend.repairs.contract.plan import Edit, mapped_name
+
+_PATHS_SHOWN = 5
+
+
+class _Move(NamedTuple):
+    """In `events`, what stood under `old` stands under `new`. `lead` is the path that showed it."""
+
+    old: Steps
+    new: Steps
+    lead: Steps
+    events: list[Any]
+    earlier: list[Any]
+
+    def takes(self, steps: Steps) -> Steps | None:
+        """Where the path leads now, if it or an object on its way went along."""
+        if steps[: len(self.old)] != self.old or any(has_key(steps, each) for each in self.events):
+            return None
+        # Nothing ties a key of the event itself to the move, unless it stopped with it.
+        if len(steps) == 1 and not any(has_key(steps, each) for each in self.earlier):
+            return None
+        went = any(self._went(steps[:length]) for length in range(max(len(self.old), 1), len(steps) + 1))
+        return self._moved(steps) if went else None
+
+    def strands(self, path: Path, write: Write | None) -> bool:
+        if path.plain:
+            return _starts_at_event(path, write) and self.takes(path.plain) is not None
+        gone = {step for at, step in enumerate(self.lead, 1) if self._went(self.lead[:at])}
+        return bool(gone & path.names) and all(each is False for each in _values(path, self.events))
+
+    def _moved(self, steps: Steps) -> Steps:
+        return (*self.new, *steps[len(self.old) :])
+
+    def _went(self, steps: Steps) -> bool:
+        is_gone = not any(has_key(steps, each) for each in self.events)
+        return is_gone and any(has_key(self._moved(steps), each) for each in self.events)
+
+
+def followers(case: Case, edits: Sequence[Edit]) -> Iterator[tuple[Edit, str]]:
+    """Each with its evidence."""
+    moves = _moves(case, edits)
+    for index, field, path in _untouched(case, edits) if moves else ():
+        write = case.revision.mapping.writes[index]
+        for move in moves if path.plain and _starts_at_event(path, None if field == EACH else write) else ():
+            assert path.plain
+            if steps := move.takes(path.plain):
+                edit = Edit("repoint", write.dataset, field, path=spelt(steps), write=index)
+                now, before = _values(Path(spelt(steps), "A path"), move.events), _values(path, move.earlier)
+                if case.answers.get(edit.pairing) is not False and not differ_in_size(now, before):
+                    yield edit, f"{spelt(path.plain)} moved together with {spelt(move.lead)}"
+                break
+
+
+def left_behind(case: Case, edits: Sequence[Edit]) -> str | None:
+    """What a person must know if some of those paths cannot follow."""
+    if not (moves := _moves(case, edits)):
+        return None
+    mapping = case.revision.mapping
+    paths = [(path, None if f == EACH else mapping.writes[at]) for at, f, path in _untouched(case, edits)]
+    paths += [(path, None) for path in (mapping.dedupe, *(each.when for each in mapping.writes)) if path]
+    texts = {path.text[:100] for path, write in paths if any(move.strands(path, write) for move in moves)}
+    if not texts:
+        return None
+    shown = ", ".join(sorted(texts)[:_PATHS_SHOWN]) + " and more" * (len(texts) > _PATHS_SHOWN)
+    return f"It cannot move {shown}, which will find nothing in the new events. Correct that by hand."
+
+
+def _moves(case: Case, edits: Sequence[Edit]) -> list[_Move]:
+    found: dict[tuple[Steps, Steps], _Move] = {}
+    for edit in edits:
+        if edit.path is None or edit.write is None:
+            continue
+        write = case.revision.mapping.writes[edit.write]
+        former = write.path_of(mapped_name(case.contracts[edit.dataset], case.writer, write, edit.field))
+        lead, new = former and former.plain, Path(edit.path, "A path").steps
+        if not (lead and new and lead[-1] == new[-1]):
+            continue
+        events = [each for each in _events(case.faulty) if has_key(new, each) and not has_key(lead, each)]
+        old = lead
+        while old and new and old[-1] == new[-1]:
+            old, new = old[:-1], new[:-1]
+        if events:
+            found.setdefault((old, new), _Move(old, new, lead, events, _events(case.good)))
+    return list(found.values())
+
+
+def _untouched(case: Case, edits: Sequence[Edit]) -> Iterator[tuple[int, str, Path]]:
+    """The paths that no edit changes, each with its write and field."""
+    done = {(edit.write, edit.field) for edit in edits}
+    for index, write in enumerate(case.revision.mapping.writes):
+        contract = case.contracts[write.dataset]
+        if write.each and (index, EACH) not in done:
+            yield index, EACH, write.each
+        for name, path in (write.fields or {}).items():
+            if (field := contract.resolve(name, case.writer)) and (index, field.name) not in done:
+                yield index, field.name, path
+
+
+def _starts_at_event(path: Path, write: Write | None) -> bool:
+    return not (write and write.each) or len(path.plain or ()) > 1
+
+
+def _events(submissions: Sequence[Submission]) -> list[Any]:
+    return [event for each in submissions for event in each.events if event is not None]
+
+
+def _values(path: Path, events: Sequence[Any]) -> list[Any]:
+    try:
+        return [value for event in events if (value := path.find(event, event)) is not None]
+    except PathFailed:
+        return []
