@@ -26,10 +26,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name="leases_pk"),
     )
     op.create_table(
+        "password_attempts",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("account", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="password_attempts_pk"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("password_attempts_by_account", "password_attempts", ["account"])
+    op.create_index("password_attempts_by_address", "password_attempts", ["address"])
+    op.create_index("password_attempts_by_at", "password_attempts", ["at"])
+    op.create_table(
         "workspaces",
         sa.Column("id", ID, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("settings", sa.JSON(), nullable=False),
+        sa.Column("settings", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("id", name="workspaces_pk"),
         sa.UniqueConstraint("name", name="one_workspace_a_name"),
@@ -44,7 +56,7 @@ def upgrade() -> None:
         sa.Column("title", sa.Text(), nullable=False),
         sa.Column("severity", sa.Text(), nullable=False),
         sa.Column("detail", sa.Text(), nullable=False),
-        sa.Column("subject", sa.JSON(), nullable=False),
+        sa.Column("subject", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("opened_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("closed_at", sa.DateTime(timezone=True)),
@@ -66,7 +78,7 @@ def upgrade() -> None:
         sa.Column("via", sa.Text(), nullable=False),
         sa.Column("action", sa.Text(), nullable=False),
         sa.Column("subject", sa.Text(), nullable=False),
-        sa.Column("details", sa.JSON(), nullable=False),
+        sa.Column("details", sa.JSON(none_as_null=True), nullable=False),
         sa.ForeignKeyConstraint(
             ["workspace_id"], ["workspaces.id"], name="audit_log_workspace_id_fk", ondelete="CASCADE"
         ),
@@ -124,6 +136,30 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("outbox_by_channel_id_id", "outbox", ["channel_id", "id"])
+    op.create_table(
+        "sessions",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("user_id", ID, nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="sessions_user_id_fk", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="sessions_pk"),
+        sa.UniqueConstraint("hash", name="one_session_a_hash"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "sign_in_links",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("user_id", ID, nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["user_id"], ["users.id"], name="sign_in_links_user_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="sign_in_links_pk"),
+        sa.UniqueConstraint("hash", name="one_sign_in_link_a_hash"),
+        sqlite_autoincrement=True,
+    )
     op.create_table(
         "tokens",
         sa.Column("id", ID, nullable=False),

@@ -18,11 +18,12 @@ def upgrade() -> None:
         sa.Column("capture", sa.Text(), nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("sealed_source", sa.LargeBinary(), nullable=False),
-        sa.Column("options", sa.JSON(), nullable=False),
-        sa.Column("inventory", sa.JSON(), nullable=False),
+        sa.Column("options", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("inventory", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
-        sa.Column("schedule", sa.JSON(), nullable=False),
+        sa.Column("schedule", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("next_due_at", sa.DateTime(timezone=True)),
+        sa.Column("retry_at", sa.DateTime(timezone=True)),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(
             ["workspace_id"], ["workspaces.id"], name="pipelines_workspace_id_fk", ondelete="CASCADE"
@@ -32,6 +33,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("pipelines_by_next_due_at", "pipelines", ["next_due_at"])
+    op.create_index("pipelines_by_retry_at", "pipelines", ["retry_at"])
     op.create_table(
         "runs",
         sa.Column("id", ID, nullable=False),
@@ -46,7 +48,7 @@ def upgrade() -> None:
         sa.Column("skipped", sa.Text()),
         sa.Column("error", sa.Text()),
         sa.Column("differing_rows", sa.BigInteger(), nullable=False),
-        sa.Column("progress", sa.JSON()),
+        sa.Column("progress", sa.JSON(none_as_null=True)),
         sa.Column("waiting_for", sa.Text()),
         sa.Column("wake_at", sa.DateTime(timezone=True)),
         sa.Column("moves_seen", sa.BigInteger()),
@@ -122,3 +124,33 @@ def upgrade() -> None:
         sa.UniqueConstraint("target_id", "table_name", name="one_finding_a_table"),
         sqlite_autoincrement=True,
     )
+    op.create_table(
+        "scans",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("table_name", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text()),
+        sa.Column("shared", sa.Boolean(), nullable=False),
+        sa.Column("done", sa.Boolean(), nullable=False),
+        sa.Column("sealed_key", sa.LargeBinary()),
+        sa.Column("rows", sa.JSON(none_as_null=True)),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("saved_at", sa.DateTime(timezone=True)),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="scans_run_id_fk", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="scans_pk"),
+        sa.UniqueConstraint("run_id", "target", "table_name", name="one_scan_a_table"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "scan_suspects",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("scan_id", ID, nullable=False),
+        sa.Column("sealed", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["scan_id"], ["scans.id"], name="scan_suspects_scan_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="scan_suspects_pk"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("scan_suspects_by_scan_id", "scan_suspects", ["scan_id"])

@@ -83,10 +83,17 @@ def upgrade() -> None:
         sa.Column("dataset", sa.Text()),
         sa.Column("zone", sa.Text()),
         sa.Column("redelivered", sa.Text()),
+        sa.Column("undecided", sa.Text()),
         sa.Column("events", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="submissions_pk"),
     )
     op.create_index("submissions_by_writer_id_id", "submissions", ["writer_id", "id"])
+    op.create_table(
+        "visitor_rates",
+        sa.Column("visitor_hash", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("rested_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("visitor_hash", name="visitor_rates_pk"),
+    )
     op.create_table(
         "datasets",
         sa.Column("id", ID, nullable=False),
@@ -129,9 +136,10 @@ def upgrade() -> None:
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("owner_id", ID, nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("edition", sa.Text(), nullable=False),
         sa.Column("is_public", sa.Boolean(), nullable=False),
         sa.Column("repairs_enabled", sa.Boolean(), nullable=False),
-        sa.Column("settings", sa.JSON(), nullable=False),
+        sa.Column("settings", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("sealed_secret", sa.LargeBinary()),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("retired_at", sa.DateTime(timezone=True)),
@@ -155,7 +163,7 @@ def upgrade() -> None:
         sa.Column("rows", ID, nullable=False),
         sa.Column("submissions", ID, nullable=False),
         sa.Column("held", ID, nullable=False),
-        sa.Column("samples", sa.JSON(), nullable=False),
+        sa.Column("samples", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("first_seen_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("last_seen_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("last_execution_id", ID, nullable=False),
@@ -194,7 +202,8 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("stamp", sa.Text(), nullable=False),
         sa.Column("source", sa.LargeBinary(), nullable=False),
-        sa.Column("names", sa.JSON(), nullable=False),
+        sa.Column("names", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("dataset_ids", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("author", sa.Text(), nullable=False),
         sa.Column("note", sa.Text()),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
