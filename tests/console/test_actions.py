@@ -100,12 +100,14 @@ def test_a_pipeline_is_edited_paused_and_deleted_and_no_password_is_shown(state,
         "There is no option setle. Did you mean settle?",
     )
     assert editable(console.do("/pipelines/shop/settings", options="settle: 5\r\n")) == "settle: 5.0\n"
+    field, refused = console.refusal("/pipelines/shop/settings", source="host=db password=sesame")
+    assert (field, refused.startswith("That is not a URL."), "sesame" in refused) == ("source", True, False)
     assert "operator" in console.refusal("/pipelines/shop/settings", source=make_db("sqlite").url)[1]
     assert "Target second" not in console.do("/pipelines/shop/settings", remove="second")
     assert "No pipelines yet" in console.do("/pipelines/shop/delete")
 
 
-def test_built_in_replication_shows_its_phases_lag_and_debt(state, console, cli):
+def test_built_in_replication_shows_its_phases_lag_and_debt(state, console, cli, travel):
     source, target = databases(state, "shop")
     source.run(*ORDERS)
     wanted = {"name": "shop", "source": source.url, "target": "copy", "url": target.url, "capture": "trigger"}
@@ -117,6 +119,12 @@ def test_built_in_replication_shows_its_phases_lag_and_debt(state, console, cli)
     cli("work", "--once")
     assert re.search(r'status bad">apply debt.*1 key', console.text("/pipelines/shop"), re.DOTALL)
     assert 'status bad">apply debt' in console.text("/pipelines")
+    travel(minutes=20)
+    cli("work", "--once")
+    tables = console.text("/pipelines/shop")
+    assert re.search(r"Greatest lag</dt><dd>2\d min", tables)
+    assert tables.count("The batch is kept") == 1
+    assert "<code>driftmend pipeline" not in tables + console.text("/alerts")
     target.run("DROP INDEX one")
     console.do("/pipelines/shop/retry", table="t", target="copy")
     cli("work", "--once")
@@ -144,7 +152,10 @@ def test_a_dataset_and_its_page_from_creation_to_deletion(site, console):
     site.submit("signup", email="ada")
     site.submit("signup", email="spam")
     first, second = (f"/datasets/leads/held/{row['_id']}" for row in site.held("leads"))
-    assert "still held" in console.refusal(f"{first}/release", field="email", value="ada@")[1]
+    _, refused = console.refusal(f"{first}/release", field="email", value="ada@")
+    assert "still held" in refused
+    assert "--set" not in refused
+    assert "format: email" in console.text("/datasets/leads")
     console.do(f"{first}/release", field="email", value="ada@example.com")
     assert "No rows are held" in console.do(f"{second}/erase")
     assert "ada@example.com" in console.text("/datasets/leads/export?format=csv")
@@ -205,6 +216,9 @@ def test_users_tokens_channels_and_limits(state, site, console):
         assert hook.url not in console.do("/settings/channels", name="ops", url=hook.url)
         assert "took the test" in console.do("/settings/channels/ops/test")
     assert "No channels yet" in console.do("/settings/channels/ops/remove")
-    assert console.refusal("/settings/limits", monthlyRepairAttempts="1.5")[0] == "monthlyRepairAttempts"
+    assert console.refusal("/settings/limits", monthlyRepairAttempts="1.5") == (
+        "monthlyRepairAttempts",
+        "This must be a whole number.",
+    )
     console.do("/settings/limits", monthlyRepairAttempts="7")
     assert site.do(workspaces.show_workspace)["settings"]["monthlyRepairAttempts"] == 7

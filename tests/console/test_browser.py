@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from driftmend.access import users
-from driftmend.pipelines import definition, views
+from driftmend.pipelines import definition, runs, views
 from driftmend.state.paging import Paging
 from tests.console.client import PASSWORD
 from tests.console.scenery import MARKUP, databases, furnish, pipeline, work
@@ -85,6 +85,9 @@ def test_a_pipeline_is_created_and_its_cycle_followed_to_completed(state, site, 
     expect(tab.locator("#tried")).to_contain_text(MARKUP)
     tab.get_by_label("Target URL").fill(target.url)
     press(tab, "Add a target")
+    tab.get_by_label("Target name").last.fill("unwanted")
+    press(tab, "Remove")
+    press(tab, "Add a target")
     press(tab, "Test connections and list tables")
     expect(tab.locator(".ticks label")).to_have_text(["notesNot on replica", "orders"])
     tab.get_by_label("orders").check()
@@ -118,7 +121,9 @@ def test_in_the_demo_a_page_repair_is_approved_and_verified_and_chosen_rows_are_
     with Service("demo", "--serve", "--port", 0) as service:
         tab = new_tab(base_url=service.url)
         tab.goto(printed_link(service))
-        press(tab, "Open the console")
+        expect(tab.get_by_role("button")).to_be_focused()
+        tab.keyboard.press("Enter")
+        expect(tab.locator("li", has_text="reporting").locator(".status")).to_have_text("streaming")
         expect(tab.locator("li", has_text="shop").locator(".status")).to_have_text("repaired")
         tab.get_by_role("link", name="Contract repair of page signup").click()
         expect(tab.locator("del")).to_contain_text('name="e_mail"')
@@ -130,6 +135,8 @@ def test_in_the_demo_a_page_repair_is_approved_and_verified_and_chosen_rows_are_
         visitor.get_by_label("E-mail").fill("eun@example.com")
         press(visitor, "Join")
         expect(state_of(tab)).to_have_text("verified")
+        tab.goto("/")
+        expect(tab.locator("main")).to_contain_text("Nothing needs a person")
 
         tab.goto("/pipelines/shop")
         press(tab, "Compare now")
@@ -138,6 +145,7 @@ def test_in_the_demo_a_page_repair_is_approved_and_verified_and_chosen_rows_are_
         press(tab, "Repair chosen rows")
         press(tab.locator("dialog"), "Cancel")
         tab.get_by_label("id=4003").check()
+        expect(tab.locator("#rows output")).to_have_text("2 chosen")
         press(tab, "Repair chosen rows")
         press(tab.locator("dialog"), "Repair chosen rows")
         expect(state_of(tab)).to_have_text("verified")
@@ -147,6 +155,21 @@ def test_in_the_demo_a_page_repair_is_approved_and_verified_and_chosen_rows_are_
         service.process.terminate()
         assert service.process.wait() == 0
         expect(tab.locator("#offline")).to_be_visible()
+
+
+def test_a_repair_of_more_rows_than_are_shown_is_planned_from_their_run(state, site, visit):
+    source, target = pipeline(site, "shop", *ORDERS)
+    source.run(f"INSERT INTO orders VALUES {', '.join(f'({n}, 1)' for n in range(10, 70))}")
+    site.do(runs.request_compare, "shop")
+    work(state)
+    tab = visit("/pipelines/shop")
+    tab.get_by_role("link", name="See run 1").click()
+    press(tab, "Plan a repair of all")
+    expect(state_of(tab)).to_have_text("queued")
+    work(state)
+    expect(state_of(tab)).to_have_text("awaiting approval")
+    expect(tab.locator("#plan tbody tr")).to_have_count(60)
+    assert target.value("SELECT count(*) FROM orders") == 3
 
 
 def test_the_first_serve_prints_a_link_that_works_once(state, admin, new_tab):
@@ -176,7 +199,7 @@ def test_on_a_phone_a_viewer_reads_markup_as_text_and_can_change_nothing(state, 
         expect(tab.locator("#injected")).to_have_count(0)
         expect(tab.locator("main form[method=post] button")).to_have_count(0)
         assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
-    press(tab, "Menu")
+    press(tab, re.compile("Menu.*something waits"))
     tab.locator("#sections").get_by_role("link", name="Pipelines", exact=True).click()
     tab.goto("/pipelines/shop/compare")
     expect(tab.get_by_label("Interval in minutes")).to_be_disabled()

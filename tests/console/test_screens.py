@@ -4,7 +4,12 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftmend.pipelines import definition, runs
+from driftmend.alerts.records import Severity, open_alert
+from driftmend.intake import publishing
+from driftmend.pipelines import definition, runs, scheduler
+from driftmend.pipelines.policy import PolicyChange, Scope
+from driftmend.pipelines.schedule import ScheduleChange
+from driftmend.repairs.operations import list_repairs
 from driftmend.web.console.diffs import line_diff
 from tests.console.client import ROUTES, Client
 from tests.console.scenery import MARKUP, furnish, pipeline, work
@@ -55,6 +60,51 @@ def test_a_viewer_is_offered_nothing_that_would_be_refused(state):
         assert buttons <= {"", "Menu", "Sign out", "Cancel", "Copy", "Find", "Change password"}, address
 
 
+def test_an_editor_is_offered_no_decision_on_a_writer_of_somebody_else(state):
+    site = furnish(state)
+    editor = Client(state).as_user("ed", "editor")
+    [waiting] = site.all(list_repairs, writer="signup")
+    address = f"/repairs/{waiting['id']}"
+    assert "The owner of signup or an admin can decide" in editor.text(address)
+    offers = re.compile(r'action="/(?:repairs|causes)/\d+/(\w+)')
+    assert not offers.findall(editor.text(address) + editor.text("/repairs?show=queue"))
+    site.do(publishing.set_page, "signup", owner="ed")
+    assert set(offers.findall(editor.text(address))) == {"approve", "reject", "dismiss"}
+
+
+def test_an_error_leads_the_overview_however_many_warnings_follow(state, admin, console):
+    with state.write() as db:
+        open_alert(db, admin.workspace_id, "grave", "The grave one", "", severity=Severity.ERROR)
+        for number in range(60):
+            open_alert(db, admin.workspace_id, f"slight:{number}", "A slight one", "")
+    screen = console.text("/")
+    assert screen.count("The grave one") == 1
+    assert screen.index("The grave one") < screen.index("A slight one")
+    assert "All open alerts" in screen
+
+
+def test_drift_is_called_repaired_only_while_all_its_repairs_hold(state, site, console, travel):
+    _, target = pipeline(
+        site, "shop", "CREATE TABLE t (id int PRIMARY KEY, v text)", "INSERT INTO t VALUES (1, 'Lisbon')"
+    )
+    site.do(
+        scheduler.set_schedule, "shop", ScheduleChange(True, 15, None, PolicyChange(Scope.ALL_SELECTED, 5))
+    )
+
+    def badge():
+        return re.search(r'class="title">.*?status \w+">(.*?)<', console.text("/pipelines/shop/runs/1"))[1]
+
+    target.run("UPDATE t SET v = 'Lisbon '")
+    travel(minutes=15)
+    work(state)
+    assert badge() == "drift repaired"
+    for address in ("/pipelines/shop/runs/1", "/repairs/1"):
+        assert 'Lisbon<mark><span data-sign="·"> </span></mark>' in console.text(address)
+    console.do("/repairs/1/undo")
+    assert badge() == "drift"
+    assert "/pipelines/shop/runs/1?table=t&amp;target=copy" in console.text("/pipelines/shop")
+
+
 def test_every_empty_screen_says_what_to_do_next(console):
     screens = crawl(console)
     for address in ("/", "/pipelines", "/repairs", "/alerts", "/datasets", "/pages", "/event-pipelines"):
@@ -72,7 +122,7 @@ def test_a_pipeline_is_shown_as_good_only_when_every_table_is_known_to_be(state,
 
     assert health(console, "shop") == ("idle", "not compared")
     assert compared() == ("good", "in sync")
-    assert "Nothing needs a person" in console.text("/")
+    assert "Needs a person" not in console.text("/")
     site.do(definition.set_paused, "shop", "copy", True)
     assert health(console, "shop") == ("idle", "paused")
     site.do(definition.set_paused, "shop", "copy", False)

@@ -6,7 +6,7 @@ from driftmend.access.actors import Role
 from driftmend.contracts.files import read_contract
 from driftmend.contracts.model import Contract
 from driftmend.documents import dump_document, parse_document
-from driftmend.errors import InvalidInput
+from driftmend.errors import Conflict, InvalidInput
 from driftmend.intake import erasing
 from driftmend.intake.datasets import operations, rows
 from driftmend.intake.exporting import Format, export_rows
@@ -43,7 +43,8 @@ def create_dataset(visit: Visit) -> Response:
 @screens.get("/datasets/{name}")
 def dataset(visit: Visit, name: str) -> Response:
     alerts = visit.do(glance.open_alerts, visit.paging(20), dataset=name)
-    return visit.show("datasets/summary", dataset=_dataset(visit, name), alerts=alerts)
+    declared = visit.do(operations.show_contract, name).get("properties", {})
+    return visit.show("datasets/summary", dataset=_dataset(visit, name), alerts=alerts, declared=declared)
 
 
 @screens.get("/datasets/{name}/rows")
@@ -67,7 +68,11 @@ def held_rows(visit: Visit, name: str) -> Response:
 @screens.post("/datasets/{name}/held/{held_id}/release", Role.EDITOR)
 def release_row(visit: Visit, name: str, held_id: str) -> Response:
     corrections = dict(zip(visit.form.each("field"), visit.form.each("value"), strict=False))
-    written = visit.do(rows.release_held, name, held_id, corrections)["written"]
+    try:
+        written = visit.do(rows.release_held, name, held_id, corrections)["written"]
+    except Conflict as error:
+        # Its hint names an option of the command line.
+        raise Conflict(error.cause) from None
     notice = "Wrote the row." if written else "A newer row has the same key, so this one was not written."
     return visit.go(visit.url("datasets", name, "held"), notice)
 

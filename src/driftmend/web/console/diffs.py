@@ -1,6 +1,7 @@
 """Two texts as a diff by lines."""
 
 import re
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
@@ -22,8 +23,8 @@ def line_diff(before: str, after: str) -> list[Line]:
     old, new = before.splitlines(), after.splitlines()
     if old == new:
         return []
-    start = max(0, _same_start(old, new) - _CONTEXT)
-    end = max(0, _same_start(old[start:][::-1], new[start:][::-1]) - 2 * _CONTEXT)
+    start = max(0, same_start(old, new) - _CONTEXT)
+    end = max(0, same_start(old[start:][::-1], new[start:][::-1]) - 2 * _CONTEXT)
     old, new = old[start : len(old) - end], new[start : len(new) - end]
     if max(len(old), len(new)) > _MOST_MATCHED:
         groups = [[("replace", 0, len(old), 0, len(new))]]
@@ -59,6 +60,6 @@ def read_unified(text: str) -> list[Line]:
     return lines
 
 
-def _same_start(one: list[str], other: list[str]) -> int:
+def same_start(one: Sequence[str], other: Sequence[str]) -> int:
     differing = (at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
     return next(differing, min(len(one), len(other)))

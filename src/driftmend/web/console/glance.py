@@ -6,7 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from driftmend.access.actors import Actor, Role
-from driftmend.alerts.records import alert_json
+from driftmend.alerts.records import Severity, alert_json
+from driftmend.errors import Forbidden
+from driftmend.intake.writers import find_writer, require_owner
 from driftmend.jobs.crew import live_workers
 from driftmend.pipelines.definition import Capture
 from driftmend.pipelines.views import show_pipeline
@@ -43,6 +45,22 @@ def open_alerts(state: State, actor: Actor, paging: Paging, /, **subject: str) -
         return fetch_page(
             db, sa.select(alerts).where(_is_open(actor), *about), alerts.c.id, paging, alert_json
         )
+
+
+def open_errors(state: State, actor: Actor, paging: Paging) -> Page[Object]:
+    query = sa.select(alerts).where(_is_open(actor), alerts.c.severity == Severity.ERROR)
+    with state.read() as db:
+        return fetch_page(db, query, alerts.c.id, paging, alert_json)
+
+
+def may_decide_for(state: State, actor: Actor, writer: str) -> bool:
+    with state.read() as db:
+        found = find_writer(db, actor.workspace, writer)
+    try:
+        require_owner(actor, found)
+    except Forbidden:
+        return False
+    return True
 
 
 def with_pipeline_health(state: State, actor: Actor, listed: list[Object]) -> list[Object]:

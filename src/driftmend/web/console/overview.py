@@ -21,19 +21,26 @@ def overview(visit: Visit) -> Response:
     datasets = _gravest_first(visit.do(glance.with_dataset_health, visit.every(list_datasets)))
     repairs = visit.do(glance.repairs_to_decide, Paging(_MOST_WAITING))
     alerts = visit.do(glance.open_alerts, Paging())
+    # However many warnings came after an error, they must not push it off the screen.
+    errors = visit.do(glance.open_errors, Paging(_MOST_WAITING)).items
     listed = {repair["id"] for repair in repairs.items}
-    unlisted = [alert for alert in alerts.items if alert.get("repair") not in listed]
+    by_id = {alert["id"]: alert for alert in [*errors, *alerts.items]}
+    unlisted = [alert for alert in by_id.values() if alert.get("repair") not in listed]
     # A manual compare opens no alert, but what it found still needs a person.
-    explained = {each.get("pipeline") for each in [*repairs.items, *alerts.items]}
+    explained = {each.get("pipeline") for each in [*repairs.items, *by_id.values()]}
     unwell = [p for p in pipelines if tone_of(p["health"]) in ("bad", "warn") and p["name"] not in explained]
+    needs = [
+        *(("repair", each, each["state"]) for each in repairs.items),
+        *(("alert", each, each["severity"]) for each in unlisted[:_MOST_WAITING]),
+        *(("pipeline", each, each["health"]) for each in unwell[:_MOST_WAITING]),
+    ]
     return visit.show(
         "overview",
         pipelines=pipelines,
         datasets=datasets,
-        repairs=repairs,
-        alerts=unlisted[:_MOST_WAITING],
+        needs=sorted(needs, key=lambda need: gravity(need[2])),
+        more_repairs=bool(repairs.next_cursor),
         more_alerts=bool(alerts.next_cursor or unlisted[_MOST_WAITING:]),
-        unwell=unwell[:_MOST_WAITING],
     )
 
 

@@ -73,11 +73,21 @@ def tables(visit: Visit, name: str) -> Response:
     found.sort(key=lambda each: gravity(each["phase"]))
     start = visit.paging().checked_cursor() or 0
     end = start + _TABLES_A_PAGE
+    alerts = visit.do(glance.open_alerts, Paging(5), pipeline=name)
+    told = {(each["target"], each["table"]): each["reason"] for each in found[start:end] if each["reason"]}
+
+    def is_news(alert: Object) -> bool:
+        reason = told.get((alert.get("target"), alert.get("table")))
+        return not reason or reason not in alert["detail"]
+
+    # The stream's own lag says only how long ago the source was read.
+    lags = [each["lagSeconds"] for each in pipeline["tables"] if each["lagSeconds"] is not None]
     return visit.show(
         "pipelines/tables",
         pipeline=pipeline,
+        lag=max(lags, default=None),
         tables=Page(found[start:end], str(end) if end < len(found) else None),
-        alerts=visit.do(glance.open_alerts, Paging(5), pipeline=name),
+        alerts=Page(list(filter(is_news, alerts.items)), alerts.next_cursor),
     )
 
 
@@ -150,8 +160,8 @@ def edit_pipeline(visit: Visit, name: str) -> Response:
     form = visit.form
     changes = []
     if "target" in form:
-        repair_url = "" if "dropRepairUrl" in form else form.text("repairUrl") or None
-        changes = [TargetChange(form.text("target"), form.text("url") or None, repair_url)]
+        repair_url = "" if "dropRepairUrl" in form else _url(form.text("repairUrl"), "repairUrl") or None
+        changes = [TargetChange(form.text("target"), _url(form.text("url"), "url") or None, repair_url)]
     visit.do(
         definition.edit_pipeline,
         name,
@@ -181,12 +191,25 @@ def _pipeline(visit: Visit, name: str) -> Object:
 def _source(form: Fields) -> str:
     if not (url := form.text("source")):
         raise InvalidInput("Give the source's URL.", field="source")
-    return url
+    return _url(url, "source")
+
+
+def _url(text: str, field: str) -> str:
+    """The text is not repeated, since it may hold a password."""
+    if text and "://" not in text:
+        raise InvalidInput(
+            "That is not a URL.", "Write it as postgresql://user:password@host/database.", field=field
+        )
+    return text
 
 
 def _targets(form: Fields) -> list[TargetChange]:
     pairs = zip(form.each("target"), form.each("url"), strict=False)
-    given = [TargetChange(name.strip(), url.strip() or None) for name, url in pairs if (name + url).strip()]
+    given = [
+        TargetChange(name.strip(), _url(url.strip(), "targets") or None)
+        for name, url in pairs
+        if (name + url).strip()
+    ]
     if not given or not all(each.name and each.url for each in given):
         raise InvalidInput("Give each target a name and a URL.", field="targets")
     return given

@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 import jinja2
-from markupsafe import Markup, escape
+from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from driftmend import clock
@@ -16,7 +15,7 @@ from driftmend.comparison.report import key_text
 from driftmend.contracts.jsontext import dump_json
 from driftmend.documents import dump_document
 from driftmend.version import __version__
-from driftmend.web.console import assets, tones
+from driftmend.web.console import assets, prose, tones, values
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -29,7 +28,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
-_COMMAND = re.compile(r"`(driftmend [^`]{1,200})`")
 _LONGEST_VALUE = 300
 
 
@@ -63,9 +61,9 @@ def _count(number: int, noun: str = "") -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
 
 
-def _prose(text: str) -> Markup:
-    """Messages quote commands in backticks."""
-    return Markup(_COMMAND.sub(r"<code>\1</code>", str(escape(text))))
+@jinja2.pass_context
+def _prose(context: jinja2.runtime.Context, text: str) -> Markup:
+    return prose.with_links(text, context["url"], context["here"]().partition("?")[0])
 
 
 def _value(value: Any) -> str:
@@ -84,6 +82,7 @@ _templates = jinja2.Environment(
 _templates.globals |= {"version": __version__, "assets_stamp": assets.stamp}
 _templates.filters |= {
     "ago": _ago,
+    "contrasted": values.contrasted,
     "count": _count,
     "digest": lambda value: hashlib.sha256(ascii(value).encode()).hexdigest()[:12],
     "duration": _duration,

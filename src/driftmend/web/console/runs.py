@@ -8,6 +8,7 @@ from driftmend.comparison.report import Shown
 from driftmend.errors import InvalidInput
 from driftmend.intake.exporting import Format
 from driftmend.pipelines import by_hand, differences, exporting, runs
+from driftmend.pipelines.policy import MAX_KEYS
 from driftmend.web.api.datasets import download
 from driftmend.web.console.pipelines import show_queued
 from driftmend.web.console.routing import Screens
@@ -38,7 +39,9 @@ def run(visit: Visit, name: str, run_id: str) -> Response:
             target=shown["target"],
             table=shown["table"],
         )
-    return visit.show("pipelines/run", name=name, run=found, tables=tables, shown=shown, rows=rows)
+    return visit.show(
+        "pipelines/run", name=name, run=found, tables=tables, shown=shown, rows=rows, most_keys=MAX_KEYS
+    )
 
 
 @screens.post("/pipelines/{name}/repair-rows", Role.EDITOR)

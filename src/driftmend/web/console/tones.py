@@ -14,6 +14,7 @@ _WORDS = {
         " waiting for first copy, repairing retained apply debt"
     ),
     "idle": "",
+    "mended": "drift repaired",
     "good": (
         "match, in sync, repaired, completed, verified, already_fixed, healthy, connected, resolved,"
         " streaming, clean, no warnings"

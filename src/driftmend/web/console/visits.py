@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -113,4 +113,5 @@ class Visit(Guest):
             "editor": self.actor.may(Role.EDITOR),
             "admin": self.actor.may(Role.ADMIN),
             "waiting": lambda: self.do(glance.count_waiting),
+            "may_decide_for": cache(partial(glance.may_decide_for, self.state, self.actor)),
         }

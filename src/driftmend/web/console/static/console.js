@@ -96,7 +96,10 @@
     if (!button) return;
     const boxes = [...form.querySelectorAll(`[name=${button.dataset.needs}]`)];
     if (target.matches("[data-all]")) for (const box of boxes) box.checked = target.checked;
-    button.disabled = !boxes.some((box) => box.checked);
+    const chosen = boxes.filter((box) => box.checked).length;
+    button.disabled = !chosen;
+    form.querySelector("[data-all]").checked = chosen === boxes.length;
+    form.querySelector("output").textContent = chosen ? `${chosen} chosen` : "";
   });
 
   on("click", ({ target }) => {
@@ -105,6 +108,10 @@
       const template = target.closest("fieldset").querySelector("template");
       template.before(template.content.cloneNode(true));
       template.previousElementSibling.querySelector("input").focus();
+    }
+    if (target.matches("[data-remove]")) {
+      target.closest("fieldset").querySelector("[data-add]").focus();
+      target.parentElement.remove();
     }
     if (target.matches("[data-copy]")) {
       // The clipboard API is withheld from plain HTTP, which is common inside a network.

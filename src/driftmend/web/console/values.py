@@ -1,0 +1,47 @@
+"""Values side by side, so that a difference shows even where the characters themselves do not."""
+
+import re
+import unicodedata
+
+from markupsafe import Markup, escape
+
+from driftmend.web.console.diffs import same_start
+
+_SIGNS = {" ": "·", "\t": "→", "\n": "↵"}
+_NOT_PLAIN = re.compile(r"[^!-~]")
+# In a shorter value, or one that has little in common with the other, the eye needs no help.
+_LEAST_SHARED = 5
+
+
+def contrasted(text: str, other: str | None = None) -> Markup:
+    """The stretch that `other` lacks is marked, and what cannot be seen has a sign."""
+    other = other or ""
+    start = same_start(text, other)
+    end = len(text) - same_start(text[start:][::-1], other[start:][::-1])
+    shared = start + len(text) - end
+    first, last = len(text) - len(text.lstrip()), len(text.rstrip())
+    is_marked = start < end and (shared >= max(_LEAST_SHARED, len(text) / 2) or text[start:end].isspace())
+
+    def signed(low: int, high: int, *, every_space: bool = False) -> Markup:
+        parts, done = [], low
+        for found in _NOT_PLAIN.finditer(text, low, high):
+            is_between_words = found[0] in " \n" and first <= found.start() < last and not every_space
+            if not is_between_words and _is_unseen(found[0]):
+                parts += [escape(text[done : found.start()]), _sign(found[0])]
+                done = found.end()
+        return Markup().join([*parts, text[done:high]])
+
+    if not is_marked:
+        return signed(0, len(text))
+    differing = signed(start, end, every_space=text[start:end].isspace())
+    return Markup("{}<mark>{}</mark>{}").format(signed(0, start), differing, signed(end, len(text)))
+
+
+def _is_unseen(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cf", "Zs", "Zl", "Zp")
+
+
+def _sign(character: str) -> Markup:
+    """The style sheet draws the sign, so that a copy of the value is still the value."""
+    sign = _SIGNS.get(character, f"U+{ord(character):04X}")
+    return Markup('<span data-sign="{}">{}</span>').format(sign, character)
