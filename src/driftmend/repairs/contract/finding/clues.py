@@ -17,6 +17,13 @@ PLAUSIBLE = 2.0
 
 _TYPES = {"email": "email", "tel": "phone", "url": "website"}
 _LONG_LABEL = 3
+_CHOSEN = ("select", "radio")
+# A form has one of each, and nobody else's, so a word before the name is only a prefix.
+_UNOWNED = ("gender", "quantity")
+# What a form is for, as in `comment_name` and `newsletter_email`.
+_PURPOSES = {"message", "newsletter"}
+_KEY_OF = re.compile(r"^id (?=\w)| (id|iso|code)$")
+_WHAT_FOR = re.compile(r"(?i)(\byour [\w -]+?) (for|to) \w+ \w.*")
 _MOBILE = re.compile(r"mobil|cell|celular|handy|movil|portable|gsm")
 
 
@@ -61,6 +68,8 @@ def _from_markup(scene: Scene, control: Control, vacancy: Vacancy, named: Clue |
             yield Clue(weight if meaning == vacancy.meaning else -weight, f"its type is {control.type!r}")
     if control.type == "textarea" and vacancy.meaning not in (None, "address"):
         yield Clue(2.5 if vacancy.meaning == "message" else -2, "it is a box for a long text")
+    if vacancy.meaning == "gender" and control.type == "radio" and meanings.is_a_gender(control.label):
+        yield Clue(ENOUGH, f"one of its choices is {control.label[:60]!r}")
     # Each of a group's buttons is labelled with its own choice.
     label = control.legend if control.type == "radio" else control.label
     placeholder = attributes.get("placeholder", "")
@@ -70,12 +79,13 @@ def _from_markup(scene: Scene, control: Control, vacancy: Vacancy, named: Clue |
         if weight := _of_wording(scene, text, vacancy, control) * full:
             yield Clue(weight, f"its {what} is {(label if what == 'label' else placeholder)[:60]!r}")
     identity = attributes.get("id", "")
-    if identity and not named and (weight := _of_name(scene, identity, vacancy) * ENOUGH):
+    if identity and not named and (weight := _of_name(scene, identity, vacancy, control) * ENOUGH):
         yield Clue(weight, f"its id is {identity[:60]!r}")
 
 
 def _from_name(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> Clue | None:
-    shares = [(_of_name(scene, each, vacancy), each) for each in (candidate.name, *candidate.spellings)]
+    spellings = (candidate.name, *candidate.spellings)
+    shares = [(_of_name(scene, each, vacancy, candidate.control), each) for each in spellings]
     share, text = max(shares)
     if share > 0:
         how = "says" if share >= 1 else "suggests"
@@ -88,7 +98,7 @@ def _from_name(scene: Scene, candidate: Candidate, vacancy: Vacancy) -> Clue | N
     return Clue(2.5 if like >= 0.88 else PLAUSIBLE, "the names are spelt alike") if like >= 0.8 else None
 
 
-def _of_name(scene: Scene, name: str, vacancy: Vacancy) -> float:
+def _of_name(scene: Scene, name: str, vacancy: Vacancy, control: Control | None) -> float:
     """How much of a full clue a name is: above 1 for the field's own name, below 0 for another thing's."""
     part = last_part(name)
     if stem(name) == stem(vacancy.name) and meanings.read(name).meanings != (BARE_NAME,):
@@ -99,6 +109,9 @@ def _of_name(scene: Scene, name: str, vacancy: Vacancy) -> float:
             else -1
         )
     reading = meanings.read(part)
+    if control and control.type in _CHOSEN and vacancy.meaning:
+        # A list is often named for the key of what it offers.
+        reading = meanings.read(_KEY_OF.sub("", spaced(part)))
     if not reading.meanings and vacancy.meaning == "birth date":
         reading = meanings.read(name)
     if not vacancy.meaning:
@@ -107,20 +120,30 @@ def _of_name(scene: Scene, name: str, vacancy: Vacancy) -> float:
     if not reading.meanings:
         return 0.5 if meanings.hinted(part) == vacancy.meaning else 0
     meaning = reading.meanings[-1]
-    if reading.meanings[-2:] == ("email", "newsletter") and vacancy.meaning == "email":
+    if meaning == "newsletter" and vacancy.meaning == "email":
         # The address for the newsletter, or a box to tick for it: the markup must tell.
-        return 0.5
+        return (
+            _in_full(reading, vacancy, 0.9) if _is_typed_in(control) else 0.5 * ("email" in reading.meanings)
+        )
+    if meaning == "username" and vacancy.meaning == "email" and control and control.type == "email":
+        return 0
     if meanings.among(meaning, scene.neighbours) != vacancy.meaning:
         return _against_bare_name(vacancy) if meaning == BARE_NAME else -1
-    if meaning == BARE_NAME and (reading.before or len(reading.meanings) > 1):
+    if meaning == BARE_NAME and (
+        (reading.before and not reading.is_own) or set(reading.meanings[:-1]) - _PURPOSES
+    ):
         return 0.4
-    return _in_full(reading, vacancy, unknown_before=0.9)
+    return _in_full(reading, vacancy, unknown_before=1 if vacancy.meaning in _UNOWNED else 0.9)
+
+
+def _is_typed_in(control: Control | None) -> bool:
+    return control is not None and control.type in ("text", "email")
 
 
 def _of_wording(scene: Scene, text: str, vacancy: Vacancy, control: Control) -> float:
     if not text:
         return 0
-    reading = meanings.read(text)
+    reading = meanings.read(_WHAT_FOR.sub(r"\1", text[:200]))
     titles = (vacancy.name, vacancy.field.schema.get("title"))
     if not (vacancy.meaning and reading.meanings):
         if any(isinstance(each, str) and stem(text) == stem(each) for each in titles):
@@ -130,6 +153,8 @@ def _of_wording(scene: Scene, text: str, vacancy: Vacancy, control: Control) -> 
     if control.type == "checkbox":
         said &= set(meanings.CONSENTS)
         return 0 if not said else 1 / len(said) if vacancy.meaning in said else -1
+    if said == {"newsletter"} and vacancy.meaning == "email" and _is_typed_in(control):
+        return 0.5
     is_long = reading.before + reading.after > _LONG_LABEL
     if vacancy.meaning not in said:
         is_bare = reading.meanings == (BARE_NAME,)
@@ -154,7 +179,7 @@ def _in_full(reading: meanings.Reading, vacancy: Vacancy, unknown_before: float)
     # The field is a special one, such as `invoice_email`, and only its own name would say so.
     if theirs.before:
         return 0.6
-    return 0.5 if reading.after else unknown_before if reading.before else 1
+    return 1 if reading.is_own else 0.5 if reading.after else unknown_before if reading.before else 1
 
 
 def _from_values(candidate: Candidate, vacancy: Vacancy) -> Clue | None:

@@ -5,13 +5,17 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from driftmend.repairs.contract.finding.vocabulary import BARE_NAME, HINTS, PHRASES
+from driftmend.repairs.contract.finding.vocabulary import BARE_NAME, GENDERS, HINTS, PHRASES
 from driftmend.repairs.contract.finding.words import spaced, telling, unaccented
 
 _PATTERNS = {name: re.compile(rf"\b(?:{unaccented(each)})\b") for name, each in PHRASES.items()}
-_BOILERPLATE = re.compile(r"this (field|question) is (required|mandatory)")
+_BOILERPLATE = re.compile(r"this (field|question) is (required|mandatory)|\btext (box|field|input)\b")
 _ASIDE = re.compile(r"\([^)]*\)")
-_GLUED = re.compile(r"\b(txt|tb|fld|str|ddl|input|field|form|your|my|user|customer|contact|reg)(?=\w{3})")
+_GLUED = re.compile(
+    r"\b(txt|tb|fld|str|ddl|input|field|form|your|my|user|customer|contact|reg|new|sender)(?=\w{3})"
+    r"|(?<=\w{3})(input|field|box|txt)\b"
+)
+_OWN_KINDS = ("home", "work", "daytime", "personal", "billing", "shipping", "delivery")
 
 _TOKENS = {
     "email": "email",
@@ -42,13 +46,15 @@ class Reading(NamedTuple):
     before: int
     """How many words of unknown meaning stand before the last meaning."""
     after: int
+    is_own: bool = False
+    """Those words only say which of a person's own it is, as in `home_phone`."""
 
 
 @lru_cache(maxsize=8192)
 def read(text: str) -> Reading:
-    """An aside in brackets counts only if the rest means nothing, and so does a word glued to a prefix."""
+    """An aside in brackets counts only if the rest means nothing, and so does a word glued to another."""
     words = _BOILERPLATE.sub("", spaced(text))
-    tries = (_BOILERPLATE.sub("", spaced(_ASIDE.sub(" ", text[:300]))), words, _GLUED.sub(r"\1 ", words))
+    tries = (_BOILERPLATE.sub("", spaced(_ASIDE.sub(" ", text[:300]))), words, _GLUED.sub(r" \g<0> ", words))
     return next((found for each in tries if (found := _read(each)).meanings), Reading((), 0, 0))
 
 
@@ -64,7 +70,12 @@ def _read(words: str) -> Reading:
     last = found[-1][0]
     before = [word for word in telling(words[:last]) if len(word) > 2]
     meanings = tuple(dict.fromkeys(meaning for _, meaning in reversed(found)))[::-1]
-    return Reading(meanings, len(before), len(telling(words[last:])))
+    after = telling(words[last:])
+    return Reading(meanings, len(before), len(after), all(word in _OWN_KINDS for word in (*before, *after)))
+
+
+def is_a_gender(text: str) -> bool:
+    return re.search(rf"\b({GENDERS})\b", spaced(text)) is not None
 
 
 def hinted(text: str) -> str | None:

@@ -7,7 +7,7 @@ from driftmend.intake.deriving import judge_values
 from driftmend.intake.pages.markup import Control, is_unseen
 from driftmend.repairs.contract.finding import meanings, shapes
 from driftmend.repairs.contract.finding.scene import Candidate, Scene, Vacancy, Veto
-from driftmend.repairs.contract.finding.words import last_part, spaced, unaccented
+from driftmend.repairs.contract.finding.words import last_part, spaced, telling, unaccented
 
 # Two things differ if each has a word of the same group, and not the same one.
 _OPPOSITES = (
@@ -37,7 +37,7 @@ _MARKS = {
     "one of them is somebody else's": {
         each: each
         for each in (
-            r"friend\w*|recipients?|refer(r?er|ral|red)\w*",
+            r"friend\w*|freund\w*|amig[oa]|amico|ami|parrain|destinat\w+|empfanger|recipients?|refer(r?er|ral|red)\w*",
             r"spouse|partner|parent|guardian|child|emergency",
             r"agent|assignee|assistant|staff|support|operator|manager|admin|rep|owner",
             r"seller|merchant|vendor|supplier|store|carrier|courier",
@@ -65,6 +65,7 @@ _KEEP_BLANK = re.compile(
     r"|leave (this|it)\b.*(blank|empty|alone)|leave (blank|empty)|do(n t| not) (fill|change|enter)"
     r"|leer lassen|laisse\w* .*vide|^b [0-9a-f ]{30}"
 )
+_WHOSE = re.compile(r"(?:your )?([a-z ]{3,30})['\u2019]s ", re.IGNORECASE)
 _TYPED_IN = (
     *("email", "username", "full name", "first name", "last name", "middle name", "phone", "fax"),
     *("website", "message", "postal code", "address", "company", "birth date"),
@@ -141,6 +142,9 @@ def _look_alike(candidate: Candidate, vacancy: Vacancy) -> str | None:
         one, other = _found(group, ours), _found(group, theirs)
         if one and other and not one & other:
             return f"{min(one)} is not {min(other)}"
+    whose = candidate.control and vacancy.meaning in _TYPED_IN and _WHOSE.match(candidate.control.label)
+    if whose and not set(telling(spaced(whose[1]))) <= set(theirs.split()):
+        return f"it is the {whose[1].strip().lower()}'s"
     for text in _MARKS:
         # A consent is worded as a sentence, in which such words mean nothing.
         sentence = vacancy.meaning in meanings.CONSENTS and "opposite" not in text
@@ -173,14 +177,15 @@ def _other_values(candidate: Candidate, vacancy: Vacancy) -> str | None:
 
 
 def _candidate_words(candidate: Candidate) -> str:
-    texts = [candidate.name, *candidate.spellings]
+    # ASP.NET leads a name with those of its containers, and repeats them in the id.
+    texts = [candidate.name.rpartition("$")[2], *candidate.spellings]
     if control := candidate.control:
         # A long label explains, and would bring in words that are not about the control.
         label = " ".join(control.label.split()[:6])
         section = " ".join(
             word for word in spaced(control.legend).split() if _found(1, word) or word == "emergency"
         )
-        identity = last_part(control.attributes.get("id", ""))
+        identity = "" if "$" in control.name else last_part(control.attributes.get("id", ""))
         placeholder = control.attributes.get("placeholder", "")
         is_example = "@" in placeholder or "/" in placeholder or len(placeholder.split()) > 4
         autocomplete = control.attributes.get("autocomplete", "")

@@ -18,6 +18,7 @@ _FILLER = re.compile(
     r"|create|account|profile|checkout|order|cart|post|lead|guest|main|primary|preferred|custom|customfield"
     r"|entry|enum|str|for|to|us|in|eingeben|bitte|hier|wybierz|wpisz|podaj|introduce|introduzca|ingrese|escribe"
     r"|inserisci|indiquez|saisissez|entrez|digite|vul|angiv|ange|zadejte|укажите|ваш[аи]|il|la|el|le|der|die"
+    r"|swoj|sw[oa]je|ihren?|deine|jouw|tua|vostro|sizin|cust|usr|subscriber|registration|req"
     r"|footer|header|sidebar|popup|modal|widget|element"
     r"|votre|vos|ihre?|dein|su|tu|seu|sua|tuo|uw|je|din|dit|vase?|twoje?|ваше?|введите|de|di|du|[a-z]|\d+"
 )
