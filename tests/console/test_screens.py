@@ -13,6 +13,7 @@ from driftmend.repairs.operations import list_repairs
 from driftmend.web.console.diffs import line_diff
 from tests.console.client import ROUTES, Client
 from tests.console.scenery import MARKUP, furnish, pipeline, work
+from tests.intake.site import Site
 
 
 def crawl(client):
@@ -103,6 +104,20 @@ def test_drift_is_called_repaired_only_while_all_its_repairs_hold(state, site, c
     console.do("/repairs/1/undo")
     assert badge() == "drift"
     assert "/pipelines/shop/runs/1?table=t&amp;target=copy" in console.text("/pipelines/shop")
+
+
+def test_a_cycle_that_asks_for_approval_is_one_decision(any_state, travel):
+    site, console = Site(any_state), Client(any_state).as_user()
+    source, _ = pipeline(site, "shop", "CREATE TABLE t (id int PRIMARY KEY)")
+    source.run("INSERT INTO t VALUES (1), (2), (3)")
+    policy = PolicyChange(Scope.ALL_SELECTED, 1, ask_approval=True)
+    site.do(scheduler.set_schedule, "shop", ScheduleChange(True, 15, None, policy))
+    travel(minutes=15)
+    work(any_state)
+    assert len(site.all(list_repairs, in_state="awaiting_approval")) == 3
+    for address in ("/", "/repairs?show=waiting"):
+        assert re.findall(r'class="id">#(\d+)', console.text(address)) == ["1"]
+    assert "approved or rejected as a whole" in console.text("/repairs/1")
 
 
 def test_every_empty_screen_says_what_to_do_next(console):

@@ -129,10 +129,18 @@ def _count_alerts(state: State, actor: Actor, about: str) -> Counter[str]:
 def _needs_a_person(actor: Actor) -> sa.ColumnElement[bool]:
     """A contract repair that failed is followed by another attempt, or else by an alert."""
     asking = [RepairState.AWAITING_APPROVAL, RepairState.NEEDS_ANSWER]
+    # A cycle is one decision, so its first command stands for the others.
+    command = repairs.alias()
+    firsts = (
+        sa.select(sa.func.min(command.c.id))
+        .where(_in_workspace(actor, command), command.c.state == RepairState.AWAITING_APPROVAL)
+        .group_by(command.c.run_id)
+    )
     return (
         _in_workspace(actor, repairs)
         & repairs.c.state.in_([*asking, RepairState.FAILED])
         & (repairs.c.state.in_(asking) | (repairs.c.kind == "keys"))
+        & (repairs.c.run_id.is_(None) | (repairs.c.state == RepairState.FAILED) | repairs.c.id.in_(firsts))
     )
 
 
@@ -140,6 +148,6 @@ def _is_open(actor: Actor) -> sa.ColumnElement[bool]:
     return _in_workspace(actor, alerts) & alerts.c.open_cause.is_not(None)
 
 
-def _in_workspace(actor: Actor, table: sa.Table) -> sa.ColumnElement[bool]:
+def _in_workspace(actor: Actor, table: sa.FromClause) -> sa.ColumnElement[bool]:
     actor.require(Role.VIEWER)
     return table.c.workspace_id == actor.workspace_id

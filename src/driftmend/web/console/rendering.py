@@ -62,7 +62,8 @@ def _count(number: int, noun: str = "") -> str:
 
 
 @jinja2.pass_context
-def _prose(context: jinja2.runtime.Context, text: str) -> Markup:
+def _prose(context: jinja2.runtime.Context, text: str, pipeline: str | None = None) -> Markup:
+    text = text.replace("`driftmend pipeline edit NAME ", f"`driftmend pipeline edit {pipeline or 'NAME'} ")
     return prose.with_links(text, context["url"], context["here"]().partition("?")[0])
 
 
