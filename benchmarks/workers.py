@@ -1,4 +1,4 @@
-"""Throughput with one worker and with two, on PostgreSQL state, and what a run costs. Prints Markdown."""
+"""Throughput with one worker and with two, on PostgreSQL state, and what runs and streams cost."""
 
 import argparse
 import os
@@ -22,12 +22,14 @@ from driftmend.pipelines.schedule import ScheduleChange
 from driftmend.state import open_state
 from driftmend.state.tables.pipelines import pipelines, runs, targets
 from tests.servers.postgres import Postgres
+from tests.servers.process import wait_until
 from tests.servers.proxy import Proxy
 from tests.servers.service import Service
 
-PIPELINES = 1000
+PIPELINES, DISTANT = 1000, 60
 SMALL_TABLES, SMALL_ROWS = 5, 1000
 LARGE_TABLES = 4
+STREAMS, IDLE_SECONDS = 10, 10
 
 
 @dataclass
@@ -97,18 +99,49 @@ def measure(state, servers, cases, count):
             seconds = compare_all(state, case.names)
             figures[case.title] = [seconds, *(now - then for now, then in zip(spent(), before, strict=True))]
             progress(f"  {count} worker(s), {case.title}: {[round(each, 2) for each in figures[case.title]]}")
-        status = Path(f"/proc/{workers[0].process.pid}/status").read_text()
-        progress(f"  peak memory: {int(status.split('VmHWM:')[1].split()[0]) // 1024} MB")
+        progress(f"  peak memory: {megabytes(workers[0])} MB")
     return figures
+
+
+def megabytes(worker):
+    status = Path(f"/proc/{worker.process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) // 1024
+
+
+def idle(state, servers, count):
+    """A row of the table: what one worker costs while `count` replicating pipelines have no changes."""
+    copies = []
+    for number in range(count):
+        source, target = servers[1].database(), servers[1].database()
+        source.run("CREATE TABLE t AS SELECT 1 AS id", "ALTER TABLE t ADD PRIMARY KEY (id)")
+        wanted, log = [definition.TargetChange("copy", target.url)], definition.Capture.LOG
+        definition.create_pipeline(state, operator(state), f"log{number}", source.url, wanted, Options(), log)
+        copies.append(target)
+    with Service("work") as worker:
+        worker.logged("worker started")
+        wait_until(lambda: all(db.value("SELECT to_regclass('t')") for db in copies), "the first copies")
+        # Polling slows down while nothing changes.
+        time.sleep(3)
+        processes = [each.process.pid for each in (worker, *servers)]
+        before = list(map(cpu_seconds, processes))
+        time.sleep(IDLE_SECONDS)
+        shares = [
+            (cpu_seconds(each) - then) / IDLE_SECONDS for each, then in zip(processes, before, strict=True)
+        ]
+        sessions = "SELECT count(*) FROM pg_stat_activity WHERE application_name ~ '^(driftmend|dbos)'"
+        # This process has connections to the state too.
+        state.engine.dispose()
+        connections = " and ".join(str(server.admin.value(sessions)) for server in servers)
+        return [count, *(f"{share:.1%}" for share in shares), connections, f"{megabytes(worker)} MB"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument(
-        "--due", type=int, default=150, help="How many of the small pipelines fall due at once."
+        "--due", type=int, default=60, help="How many of the small pipelines fall due at once."
     )
-    parser.add_argument("--rows", type=int, default=1_000_000, help="Of each large table.")
+    parser.add_argument("--rows", type=int, default=500_000, help="Of each large table.")
     arguments = parser.parse_args()
     with ExitStack() as stack:
         home = stack.enter_context(tempfile.TemporaryDirectory())
@@ -123,7 +156,7 @@ def main():
             filled(servers[1], LARGE_TABLES, arguments.rows),
         )
         near = add_pipelines(state, "near", PIPELINES, *(db.url for db in small))[: arguments.due]
-        far = add_pipelines(state, "far", 24, *(db.url_with(port=distant.port) for db in small))
+        far = add_pipelines(state, "far", DISTANT, *(db.url_with(port=distant.port) for db in small))
         big = add_pipelines(state, "big", 1, *(db.url for db in large))
         state_db.run("ANALYZE")
         cases = [
@@ -143,7 +176,11 @@ def main():
         ]
         state_db.run("VACUUM FULL")
         stored = (state_db.value(size) - empty) / state_db.value("SELECT count(*) FROM runs")
+        resting = [idle(state, servers, count) for count in (0, STREAMS)]
     report(cases, results, stored)
+    print_markdown(
+        ["idle streams", "worker", "state database", "sources and targets", "connections", "memory"], resting
+    )
 
 
 def report(cases, results, stored):
@@ -171,7 +208,7 @@ def report(cases, results, stored):
             for case in cases
         ],
     )
-    print(f"A run that matches keeps {stored:,.0f} bytes in the state.")
+    print(f"A run that matches keeps {stored:,.0f} bytes in the state.\n")
 
 
 if __name__ == "__main__":
