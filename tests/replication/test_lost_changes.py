@@ -3,7 +3,9 @@
 import pytest
 
 from driftmend.engines.postgres import pgoutput
+from tests.pipelines.shop import SCHEMA
 from tests.replication.flow import FAILING, NEEDS_RESYNC, STOPPED
+from tests.servers.process import wait_until
 from tests.servers.service import Service
 
 # Dies with a part of a transaction's keys stored, or with its rows written and not yet committed.
@@ -231,3 +233,60 @@ def test_a_postgres_table_with_no_key_is_never_published(make_flow):
     flow.change("UPDATE loose SET n = 2", "ALTER TABLE loose ADD PRIMARY KEY (n)")
     assert flow.target.run("SELECT * FROM loose") == [(2,)]
     flow.assert_following()
+
+
+def test_a_column_that_is_dropped_and_added_again_loses_its_values_at_the_target_too(make_flow, capture):
+    flow = make_flow(*capture).start()
+    if capture == ("mysql", "trigger"):
+        # The server dates a table's definition to the second.
+        made = "SELECT max(create_time) FROM information_schema.tables WHERE table_schema = database()"
+        wait_until(lambda: flow.source.value(f"SELECT now() > ({made}) + INTERVAL 1 SECOND"))
+    flow.change("ALTER TABLE notes DROP COLUMN body", "ALTER TABLE notes ADD COLUMN body varchar(20)")
+    assert flow.target.run("SELECT DISTINCT body FROM notes") == [(None,)]
+
+
+@pytest.mark.parametrize("mode", ["log", "trigger"])
+def test_a_label_that_postgres_renames_is_followed(make_flow, mode):
+    schema = [
+        "CREATE TYPE mood AS ENUM ('sad')",
+        "CREATE TABLE orders (id int PRIMARY KEY, mood mood)",
+        "INSERT INTO orders VALUES (1, 'sad')",
+    ]
+    flow = make_flow("postgres", mode, schema=schema).start()
+    flow.change("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'")
+    assert flow.target.run("SELECT * FROM orders") == [(1, "blue")]
+
+
+def test_rows_that_mysql_statements_change_without_naming_a_row_are_followed(make_flow):
+    flow = make_flow("mysql", "log").start()
+    flow.change("SET sql_mode = ''", *(f"ALTER TABLE notes MODIFY body varchar({n})" for n in (0, 20)))
+    assert flow.target.run("SELECT DISTINCT body FROM notes") == [("",)]
+    name = flow.source.name
+    flow.change(f"DROP DATABASE {name}", f"CREATE DATABASE {name}", f"USE {name}", *SCHEMA[:3])
+    assert flow.target.run("SELECT * FROM notes") == []
+
+
+def test_an_enum_in_a_key_is_read_from_the_binary_log(make_flow):
+    schema = [
+        "CREATE TABLE orders (a enum('x', 'y', 'z'), b set('p'), kind enum('it''s', 'é') CHARSET latin1,"
+        " id int, PRIMARY KEY (id, kind))",
+        "INSERT INTO orders VALUES ('x', '', 'é', 1)",
+    ]
+    flow = make_flow("mysql", "log", schema=schema).start()
+    flow.change("UPDATE orders SET kind = 'it''s'")
+    assert flow.target.run("SELECT kind FROM orders") == [("it's",)]
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        "(lower(body))",
+        """(id % 3 DESC, /* ) */ upper(trim("BODY", ',)')) COLLATE NOCASE) WHERE notes.id > 0 -- all""",
+        "(body COLLATE NOCASE) WHERE id IN (1, 4)",
+    ],
+)
+def test_rows_that_sqlite_replaces_through_any_kind_of_index_leave_the_target(make_flow, index):
+    flow = make_flow(schema=[*SCHEMA, "CREATE UNIQUE INDEX one ON notes (hex(body) || id)"]).start()
+    flow.change("DROP INDEX one", f"CREATE UNIQUE INDEX 'one(' ON notes {index}")
+    flow.change("INSERT OR REPLACE INTO notes VALUES (4, 'A')")
+    assert flow.target.run("SELECT id FROM notes ORDER BY id") == [(2,), (3,), (4,)]

@@ -2,13 +2,17 @@
 
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
+import pymysql
 import pytest
 
 from driftmend.replication import status
-from tests.replication.flow import NEEDS_RESYNC
+from tests.pipelines.shop import SCHEMA
+from tests.replication.flow import FAILING, NEEDS_RESYNC, STOPPED, Flow
+from tests.servers.mariadb import MariaDB
 from tests.servers.process import wait_until
+from tests.servers.service import Service
 from tests.servers.users import add_user
 
 OURS = {
@@ -130,3 +134,91 @@ def test_much_retained_log_raises_an_alert(make_flow, monkeypatch):
         assert "Its disk may fill" in flow.alerts()[status.RETAINING]
     flow.apply()
     assert not flow.alerts()
+
+
+def test_the_log_that_a_source_keeps_is_watched_also_after_capture_has_ended(make_flow):
+    flow = make_flow("postgres", "log").start()
+    name = flow.do("show")["replication"]["name"]
+    flow.change(f"DROP PUBLICATION {name}")
+    assert set(flow.phases().values()) == {"needs a resync"}
+    before = flow.do("show")["replication"]["retainedBytes"]
+    flow.source.run("SELECT pg_logical_emit_message(true, 'other', repeat('x', 100000))")
+    with Service("work"):
+        wait_until(lambda: flow.do("show")["replication"]["retainedBytes"] > before + 100_000)
+
+
+@pytest.mark.parametrize("mode", ["log", "trigger"])
+def test_a_long_transaction_is_outwaited_without_making_others_queue(make_flow, monkeypatch, mode):
+    flow = make_flow("postgres", mode).start()
+    flow.source.run("CREATE TABLE later (id int PRIMARY KEY)")
+    monkeypatch.setattr("driftmend.engines.postgres.captured.poll", lambda done, _: done())
+    with flow.source.connect() as slow:
+        slow.execute("BEGIN; INSERT INTO later VALUES (1)")
+        flow.cli("work", "--once")
+        assert f"transaction of process {slow.info.backend_pid}" in flow.alerts()[FAILING]
+    flow.apply()
+    flow.assert_following()
+
+
+def test_a_superusers_role_is_never_the_fix(make_flow):
+    flow = make_flow("postgres", "log")
+    refusal = flow.refusal(urls=[add_user(flow.source), flow.target.url])
+    assert "ALTER TABLE orders OWNER TO" in refusal
+    assert "GRANT postgres" not in refusal
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mysql", "sqlite"])
+def test_triggers_do_not_fail_the_application_for_a_renamed_key_or_a_dropped_change_table(make_flow, engine):
+    flow = make_flow(engine, "trigger").start()
+    flow.change(
+        "ALTER TABLE notes RENAME COLUMN id TO code",
+        "DELETE FROM notes WHERE code = 1",
+        "ALTER TABLE notes RENAME COLUMN code TO id",
+    )
+    flow.assert_following()
+    flow.change(f"DROP TABLE {min(name for name in ours(flow.source) if '_log_' in name)}")
+    assert (set(flow.phases().values()), ours(flow.source)) == ({"needs a resync"}, [])
+
+
+def test_sqlite_triggers_do_not_scan_a_table_that_has_a_partial_index(make_flow):
+    index = "CREATE UNIQUE INDEX one ON orders (abs(qty)) WHERE qty > 0"
+    flow, steps = make_flow(schema=[*SCHEMA, index]).start(), []
+    with closing(flow.source.connect()) as connection:
+        connection.execute("SELECT 1 FROM orders LIMIT 1")
+        connection.set_progress_handler(lambda: steps.append(1), 1)
+        connection.execute("INSERT INTO orders VALUES (999, 999)")
+    assert len(steps) < 300
+
+
+def test_a_binary_log_is_followed_on_one_connection_and_a_reset_is_noticed(cli, travel, make_db):
+    with MariaDB() as server:
+        flow = Flow(cli, travel, "log", server.database(), make_db("sqlite"), schema=SCHEMA).start()
+        before = server.log().count("Start binlog_dump")
+        with Service("work"):
+            for body in "xyz":
+                flow.source.run("FLUSH BINARY LOGS", f"UPDATE notes SET body = '{body}'")
+                wait_until(lambda body=body: flow.target.value("SELECT max(body) FROM notes") == body)
+        assert server.log().count("Start binlog_dump") == before + 1
+        flow.apply()
+
+        # The new log gets a file of the same name, with an event that ends at our position.
+        readers = "SELECT id FROM information_schema.processlist WHERE command = 'Binlog Dump'"
+        for (reader,) in flow.source.run(readers):
+            with suppress(pymysql.OperationalError):
+                flow.source.run(f"KILL {reader}")
+        wait_until(lambda: not flow.source.run(readers))
+        # Files are dated to the second.
+        flow.source.run("DO SLEEP(1)")
+        flow.source.run("RESET MASTER TO 3", "UPDATE notes SET body = 'q'", "FLUSH BINARY LOGS")
+        flow.change("UPDATE notes SET body = 'r'", "DELETE FROM orders")
+        assert set(flow.phases().values()) == {"needs a resync"}
+
+
+def test_two_pipelines_never_feed_each_other(make_flow):
+    flow = make_flow().start()
+    back = ("--capture=trigger", "--overwrite", "--source", flow.target.url, f"--target=t={flow.source.url}")
+    assert flow.cli("pipeline", "create", "back", *back).code == 0
+    flow.target.run("DELETE FROM notes")
+    flow.apply()
+    assert "copies the target table back" in flow.alerts()[STOPPED]
+    assert flow.source.value("SELECT count(*) FROM notes") == 3

@@ -88,6 +88,10 @@ class ChangeLog(ABC):
         """Tables whose changes no longer reach the log."""
         return set()
 
+    def is_outdated(self) -> bool:
+        """Whether `install` would now make something else, though no table's columns or keys have changed."""
+        return False
+
     def storage(self) -> dict[TableName, list[str]]:
         """Names for the pieces in which tables are stored, where a piece can come or go unlogged."""
         return {}

@@ -76,6 +76,8 @@ class TriggerLog(ChangeLog):
             return self.database.read(query)
         except Rejected:
             if self.own not in self.database.table_names():
+                # Its triggers would fail each of the application's writes.
+                self.remove()
                 raise Gap(f"The change table {self.own} is gone.") from None
             raise
 

@@ -80,11 +80,14 @@ class Capturer:
             self._lease.check(db)
             stored = self._stream.stored(db)
         to_now = to_now or stored.asked > stored.answered
+        surveying = to_now or time.monotonic() > self._surveyed_at + SURVEY_SECONDS
         if self.lost:
+            if surveying:
+                self._note_retained()
             return False
         began, found = clock.now(), 0
         try:
-            if surveying := to_now or time.monotonic() > self._surveyed_at + SURVEY_SECONDS:
+            if surveying:
                 self._survey()
             assert self._log
             for changes in self._log.read(self._position, to_now=to_now):
@@ -93,13 +96,13 @@ class Capturer:
         except Gap as gap:
             self._lose(gap.cause)
             return False
+        except Undecodable:
+            self._note_retained()
+            raise
         if not self._log.behind:
             self._read_at = began
         if surveying:
-            answered = stored.asked if to_now else stored.answered
-            retained = self._log.retained_bytes(self._position)
-            with self._writing() as db:
-                self._set(db, read_at=self._read_at, answered=answered, retained_bytes=retained)
+            self._note_retained(read_at=self._read_at, answered=stored.asked if to_now else stored.answered)
         return bool(found or to_now)
 
     def restart(self) -> None:
@@ -113,6 +116,15 @@ class Capturer:
                 self._set(db, lost=None, position=None, marks=[])
             self._position, self._marks, self.lost = None, {}, False
             self.read(to_now=True)
+
+    def _note_retained(self, **columns: Any) -> None:
+        """Also once capture has stopped, as that is when the source's disk fills."""
+        retaining = self._log or open_log(self._source, self._stream.mode, self._stream.name, [])
+        retained = retaining.retained_bytes(self._position) if self._position is not None else None
+        with self._writing() as db:
+            self._set(db, retained_bytes=retained, **columns)
+        if self.lost:
+            self._surveyed_at = time.monotonic()
 
     def _survey(self) -> None:
         """Follow the selection as tables come and go, and notice what changed without being logged."""
@@ -140,7 +152,7 @@ class Capturer:
                 source, stream.mode, stream.name, [each.captured for each in usable.values()]
             )
         broken = self._broken(usable) if self._position is not None else {}
-        if changed or broken or self._position is None:
+        if changed or broken or self._position is None or self._log.is_outdated():
             # First, or a crash could leave the tables captured again with the gap forgotten.
             with self._writing() as db:
                 self._halt(db, tables, refusals, broken)

@@ -19,6 +19,7 @@ from driftmend.replication.checks import has_rows
 from driftmend.replication.layout import Layout, Place, SourceTable, source_of, unwritable
 from driftmend.replication.records import Halt, Replica, Stage, Stream, update_replica
 from driftmend.state import State
+from driftmend.state.tables.replication import replicas
 
 
 class Halted(DriftmendError):
@@ -120,6 +121,8 @@ class Preparer:
             changes |= {"stage": stage, "overwrite": False, "rows_estimate": pair.tables[SOURCE].estimate}
         if changes or reconcile:
             with self._writing() as db:
+                if "shape" in changes and not any(pair.filters):
+                    changes |= _ends(db, pair)
                 if changes:
                     update_replica(db, replica, **changes)
                 if reconcile:
@@ -130,6 +133,21 @@ class Preparer:
             raise halted
         with self._writing() as db:
             halts.halt(db, self._stream, [replica], halted.kind, halted.cause)
+
+
+def _ends(db: sa.Connection, pair: Pair) -> dict[str, str]:
+    """In a loop each write would come back, and could replace a newer one of the application's."""
+    reads, writes = (f"{pair.databases[side].identity} {pair.tables[side].name}" for side in (SOURCE, TARGET))
+    reached = {writes}
+    while (
+        more := set(db.scalars(sa.select(replicas.c.writes).where(replicas.c.reads.in_(reached)))) - reached
+    ):
+        reached |= more
+    if reads in reached:
+        raise Halted(
+            Halt.STOPPED, "Another pipeline copies the target table back. Take it out of one of them."
+        )
+    return {"reads": reads, "writes": writes}
 
 
 def _check_shape(known: dict[str, Any], source: SourceTable, place: Place) -> None:

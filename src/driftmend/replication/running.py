@@ -41,12 +41,12 @@ class Streams:
         state = self._state
         with state.read() as db:
             listed = db.execute(
-                sa.select(streams.c.pipeline_id, streams.c.lost, targets.c.id, targets.c.paused_at).join_from(
+                sa.select(streams.c.pipeline_id, targets.c.id, targets.c.paused_at).join_from(
                     streams, targets, targets.c.pipeline_id == streams.c.pipeline_id
                 )
             ).all()
             held = leases.held(state, db, turns.PREFIX) if listed else set()
-        wanted = {turns.capture_lease(r.pipeline_id): (r.pipeline_id, None) for r in listed if not r.lost}
+        wanted = {turns.capture_lease(r.pipeline_id): (r.pipeline_id, None) for r in listed}
         wanted |= {
             turns.target_lease(r.pipeline_id, r.id): (r.pipeline_id, r.id) for r in listed if not r.paused_at
         }
@@ -114,7 +114,7 @@ class Streams:
         pause, sound = _SHORTEST_PAUSE, False
         with capturer(self._state, stream, lease) as opened:
             log.info("capturing", extra={"pipeline": stream.pipeline})
-            while not (self._stopping() or opened.lost):
+            while not self._stopping():
                 with self._state.read() as db:
                     if turns.is_wanted(self._state, db, name):
                         return

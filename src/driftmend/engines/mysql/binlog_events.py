@@ -10,13 +10,14 @@ from driftmend.engines.catalog import TableName
 from driftmend.engines.mysql.binlog_rows import Layout
 
 _QUERY, _ROTATE, _XID, _LOAD, _TABLE_MAP, _INCIDENT, _GTID, _XA_PREPARE = 2, 4, 16, 18, 19, 26, 33, 38
+_FORMAT = 15
 _ROWS, _NEWER_ROWS, _UPDATES = {23, 24, 25}, {30, 31, 32, 39}, {24, 31}
 _UNREADABLE_ROWS = {
     39: "binlog_row_value_options = ''",
     **dict.fromkeys(range(166, 172), "log_bin_compress = OFF"),
 }
 _UNREADABLE = {40: "binlog_transaction_compression = OFF", 165: "log_bin_compress = OFF"}
-_PASSED_BY = {3, 5, 9, 11, 13, 14, 15, 17, 27, 28, 29, 34, 35, 36, 37, 41, 42, 160, 161, 162, 163, 164}
+_PASSED_BY = {3, 5, 9, 11, 13, 14, 17, 27, 28, 29, 34, 35, 36, 37, 41, 42, 160, 161, 162, 163, 164}
 _STARTS = {_GTID, 34, 42, 162}
 _IGNORABLE = 0x80
 _COMMENTS = re.compile(r"/\*(?![!M]).*?\*/|(?:--\s|#)[^\n]*", re.DOTALL)
@@ -24,9 +25,10 @@ _COMMENTS = re.compile(r"/\*(?![!M]).*?\*/|(?:--\s|#)[^\n]*", re.DOTALL)
 _HARMLESS = re.compile(
     r"\s*(BEGIN|COMMIT|ROLLBACK|SAVEPOINT|XA|GRANT|REVOKE|ANALYZE|OPTIMIZE|FLUSH"
     r"|(CREATE|DROP)\s+(DEFINER\S+\s+|UNIQUE\s+)?(INDEX|TRIGGER|VIEW|USER|ALGORITHM)"
-    r"|ALTER\s+TABLE(?!.*\b(PARTITION|RENAME|TABLESPACE|DROP|CONVERT)\b)|CREATE\s+TABLE)\b",
+    r"|ALTER\s+TABLE(?!.*\b(PARTITION|RENAME|TABLESPACE|DROP|CONVERT|MODIFY|CHANGE)\b)|CREATE\s+TABLE)\b",
     re.IGNORECASE | re.DOTALL,
 )
+_DROPS_SCHEMA = re.compile(r"\s*(DROP|CREATE\s+OR\s+REPLACE)\s+(DATABASE|SCHEMA)\b", re.IGNORECASE)
 
 
 class Events:
@@ -34,9 +36,11 @@ class Events:
         self._tables = tables
         self._trailer = 4 * checksum
         self._layouts: dict[bytes, Layout | None] = {}
-        self._known: dict[bytes, Layout] = {}
+        self._known: dict[tuple[TableName, bytes], Layout] = {}
         self.changes = Changes()
         self.file, self.offset = file, offset
+        # When each file was begun. A log that is reset uses the same names again.
+        self.begun: dict[str, int] = {}
         self.gtid: str | None = None
         # An XA transaction's rows are logged when it is prepared, and can be read only once it commits.
         # So its events are read again then. By its id: where they start.
@@ -48,11 +52,12 @@ class Events:
 
     def feed(self, event: bytes) -> None:
         try:
-            kind, _, _, following, flags = struct.unpack_from("<BIIIH", event, 4)
+            time, kind, _, _, following, flags = struct.unpack_from("<IBIIIH", event)
             body = event[19 : len(event) - self._trailer]
             self.at_prepare = kind == _XA_PREPARE
             if kind in _STARTS:
                 self.began = (self.file, self.offset)
+                self._layouts.clear()
             if kind == _ROTATE:
                 self.file, self.offset = body[8:].decode(), int.from_bytes(body[:8], "little")
                 return
@@ -64,6 +69,8 @@ class Events:
                 start = (13 if kind == _QUERY else 26) + int.from_bytes(body[11:13], "little")
                 schema, _, text = body[start:].decode(errors="replace").partition("\0")
                 self._statement(schema, text)
+            elif kind == _FORMAT:
+                self.begun[self.file] = time
             elif kind == _GTID:
                 self.gtid = f"{UUID(bytes=body[1:17])}:{int.from_bytes(body[17:25], 'little')}"
             elif kind in _UNREADABLE:
@@ -79,9 +86,9 @@ class Events:
     def _table_map(self, body: bytes) -> None:
         schema, name, rest = body[9:].split(b"\0", 2)
         captured = self._tables.get(TableName(schema.decode(), name[1:].decode()))
-        if captured and body not in self._known:
-            self._known[body] = Layout(captured, rest)
-        self._layouts[body[:6]] = self._known[body] if captured else None
+        if captured and (captured.table.name, rest) not in self._known:
+            self._known[captured.table.name, rest] = Layout(captured, rest)
+        self._layouts[body[:6]] = self._known[captured.table.name, rest] if captured else None
 
     def _rows(self, kind: int, body: bytes) -> None:
         if not (layout := self._layouts[body[:6]]):
@@ -111,12 +118,12 @@ class Events:
             elif step[1] == "COMMIT":
                 # It was prepared before capture began.
                 self.changes.whole.update(self._tables)
-        if _HARMLESS.match(_COMMENTS.sub(" ", text[:10_000])):
+        if _HARMLESS.match(start_of_text := _COMMENTS.sub(" ", text[:10_000])):
             return
+        drops_schema, text = _DROPS_SCHEMA.match(start_of_text), text.replace("``", "`")
         for name in self._tables:
-            named = all(
-                re.search(rf"(?<![\w$]){re.escape(part)}(?![\w$])", text.replace("``", "`"), re.IGNORECASE)
-                for part in (name if name.schema != schema else [name.name])
-            )
-            if named:
+            parts = [name.schema] if drops_schema else [name.name] if name.schema == schema else name
+            if all(
+                re.search(rf"(?<![\w$]){re.escape(part)}(?![\w$])", text, re.IGNORECASE) for part in parts
+            ):
                 self.changes.whole.add(name)

@@ -18,11 +18,12 @@ _FRACTIONAL = {17: 4, 18: 5, 19: 3}
 _ONE_BYTE = {4, 5, *_FRACTIONAL, 140, 242, 245, 252, 255}
 _TWO_BYTES = {15, 16, 141, 246, 254}
 _DECIMAL_BYTES = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4]
-_COLUMN_NAMES = 4
+_COLUMN_NAMES, _ENUM_LABELS = 4, 6
+_STRING, _ENUM, _SET = 254, 247, 248
 
 
 def is_readable_key(column: Column) -> bool:
-    if column.kind is Kind.TEXT:
+    if column.kind is Kind.TEXT or column.base == "enum":
         return column.charset in _CODECS
     return column.kind in (Kind.INT, Kind.DECIMAL, Kind.BYTES, Kind.UUID, Kind.DATE, Kind.TIMESTAMP)
 
@@ -52,14 +53,23 @@ class Layout:
             self._metadata.append(data[at : at + width])
             self._sizes.append(_size(kind, data[at : at + width]))
             at += width
-        names = _names(data, at + (count + 7) // 8)
-        if len(names) != count:
+        about = _optional_fields(data, at + (count + 7) // 8)
+        names = [name.decode() for name in _texts(about.get(_COLUMN_NAMES, b""), 0, count)[0]]
+        if len(names) < count:
             raise Undecodable(
                 f"The log does not name the columns of {self.name}.", "SET GLOBAL binlog_row_metadata = FULL;"
             )
         # Empty if the table had another key then.
         known = all(column.name in names for column in captured.key)
         self.key = {names.index(column.name): column for column in captured.key} if known else {}
+        self._labels, at = {}, 0
+        for place in (
+            n for n, kind in enumerate(types) if (kind, *self._metadata[n][:1]) == (_STRING, _ENUM)
+        ):
+            size, at = packed_integer(about[_ENUM_LABELS], at)
+            labels, at = _texts(about[_ENUM_LABELS], at, size)
+            # 0 stands for a value that was invalid.
+            self._labels[place] = [b"", *labels]
 
     def rows(self, data: bytes, at: int, *, pairs: bool) -> Iterator[tuple[list[Row], bool]]:
         """Each row's keys, and whether they came or went. `pairs` says that each row is logged twice."""
@@ -92,9 +102,12 @@ class Layout:
         return found, at
 
     def _keys(self, raw: dict[int, bytes]) -> list[Row]:
-        return list(
-            product(*(_values(c, raw[place], self._metadata[place]) for place, c in self.key.items()))
-        )
+        return list(product(*(self._values(place, raw[place]) for place in self.key)))
+
+    def _values(self, place: int, raw: bytes) -> list[Value]:
+        if place in self._labels:
+            return [_text(self.key[place], self._labels[place][int.from_bytes(raw, "little")])]
+        return _values(self.key[place], raw, self._metadata[place])
 
 
 def _size(kind: int, metadata: bytes) -> int:
@@ -110,8 +123,8 @@ def _size(kind: int, metadata: bytes) -> int:
         return second + (first > 0)
     if kind == 246:
         return sum(_DECIMAL_BYTES[digits] for digits in _groups(first, second))
-    if kind == 254:
-        if first in (247, 248):  # ENUM and SET
+    if kind == _STRING:
+        if first in (_ENUM, _SET):
             return second
         return -1 if first & 0x30 == 0x30 else -2
     return -2 if second else -1
@@ -123,16 +136,25 @@ def _groups(precision: int, scale: int) -> list[int]:
     return [digits for digits in (whole % 9, *[9] * (whole // 9 + scale // 9), scale % 9) if digits]
 
 
-def _names(data: bytes, at: int) -> list[str]:
-    names = []
+def _optional_fields(data: bytes, at: int) -> dict[int, bytes]:
+    fields = {}
     while at < len(data):
         kind, (size, at) = data[at], packed_integer(data, at + 1)
-        end = at + size
-        while kind == _COLUMN_NAMES and at < end:
-            size, at = packed_integer(data, at)
-            names.append(data[at : (at := at + size)].decode())
-        at = end
-    return names
+        fields[kind] = data[at : (at := at + size)]
+    return fields
+
+
+def _texts(data: bytes, at: int, most: int) -> tuple[list[bytes], int]:
+    texts: list[bytes] = []
+    while at < len(data) and len(texts) < most:
+        size, at = packed_integer(data, at)
+        texts.append(data[at : (at := at + size)])
+    return texts, at
+
+
+def _text(column: Column, raw: bytes) -> str:
+    text = raw.decode(_CODECS[str(column.charset)])
+    return text.translate(_LATIN1) if column.charset == "latin1" else text
 
 
 def _values(column: Column, raw: bytes, metadata: bytes) -> list[Value]:
@@ -142,8 +164,7 @@ def _values(column: Column, raw: bytes, metadata: bytes) -> list[Value]:
             return [raw[0] and raw[0] + 1900]
         return [int.from_bytes(raw, "little", signed="unsigned" not in column.type)]
     if column.kind is Kind.TEXT:
-        text = raw.decode(_CODECS[str(column.charset)])
-        return [text.translate(_LATIN1) if column.charset == "latin1" else text]
+        return [_text(column, raw)]
     if column.kind is Kind.BYTES:
         return [raw.ljust(column.length or 0, b"\0") if column.base == "binary" else raw]
     if column.kind is Kind.UUID:

@@ -1,13 +1,15 @@
 """Capture from the binary log of MariaDB or MySQL. Nothing is made at the source."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any
 
 import pymysql
+from xxhash import xxh32_intdigest
 
 from driftmend.engines.capture import KEYS_A_BATCH, Changes, Gap, Problem
+from driftmend.engines.catalog import Kind
 from driftmend.engines.mysql.binlog_events import Events
 from driftmend.engines.mysql.binlog_rows import is_readable_key
 from driftmend.engines.mysql.captured import MySqlLog
@@ -19,9 +21,14 @@ from driftmend.errors import Unavailable
 
 _DUMP, _WITHOUT_WAITING = 0x12, 1
 _CANNOT_READ_LOG = 1236
+# Nanoseconds. It lets the server notice that we have left.
+_HEARTBEAT = 10 * 10**9
+_ANOTHER_LOG = "The source's binary log is not the one that was being read."
 
 
 class Log(MySqlLog):
+    _following: Generator[Events, None, None] | None = None
+
     @property
     def _mariadb(self) -> bool:
         return self.database.version.startswith("MariaDB")
@@ -65,7 +72,7 @@ class Log(MySqlLog):
             found += [
                 Problem(
                     f"The key {name.name}.{column.name} cannot be read from the log.",
-                    "Use --capture trigger.",
+                    "Leave the table out." if column.kind is Kind.BITS else "Use --capture trigger.",
                     name,
                 )
                 for column in key
@@ -74,7 +81,12 @@ class Log(MySqlLog):
         return found + self._cascade_problems()
 
     def install(self, position: Any) -> Any:
-        return position or {"at": self._end(), "prepared": {}, "server": self._server()}
+        if position:
+            return position
+        end = self._end()
+        with closing(self._dump(end, {})) as dump:
+            begun = next(events.begun[end[0]] for events in dump if events.begun)
+        return {"at": end, "begun": begun, "prepared": {}, "server": self._server()}
 
     def remove(self) -> None:
         """The server keeps its log for as long as it is set to, whoever reads it."""
@@ -91,21 +103,21 @@ class Log(MySqlLog):
         if end == start:
             return
         if self._server() != position["server"] or _order(*end) < _order(*start):
-            raise Gap("The source's binary log is not the one that was being read.")
-        for events in self._dump(start, position["prepared"]):
+            raise Gap(_ANOTHER_LOG)
+        # It stays open, since the server writes a line to its error log for each one that starts.
+        self._following = self._following or self._dump(start, position["prepared"], waits=True)
+        for events in self._following:
+            if events.begun.get(start[0], position["begun"]) != position["begun"]:
+                raise Gap(_ANOTHER_LOG)
             done = _order(events.file, events.offset) >= _order(*end)
             while events.committed:
-                for earlier in self._dump(events.committed.pop(), {}):
-                    if earlier.at_prepare or len(earlier.changes) >= KEYS_A_BATCH:
-                        self._await_commit(events)
-                        yield earlier.changes
-                        earlier.changes = Changes()
-                    if earlier.at_prepare:
-                        break
+                yield from self._prepared_at(events.committed.pop(), events)
             if done or len(events.changes) >= KEYS_A_BATCH:
                 changes, events.changes = events.changes, Changes()
+                at = end if done else events.began
                 changes.position = position | {
-                    "at": end if done else events.began,
+                    "at": at,
+                    "begun": events.begun[at[0]],
                     "prepared": events.prepared,
                 }
                 self._await_commit(events)
@@ -114,28 +126,50 @@ class Log(MySqlLog):
                 return
         raise Unavailable(f"The binary log of {self.database.url} ended early.")
 
-    def _dump(self, start: Any, prepared: dict[str, Any]) -> Iterator[Events]:
-        """Yields after each event."""
+    def close(self) -> None:
+        if self._following:
+            self._following.close()
+            self._following = None
+
+    def _prepared_at(self, start: Any, committing: Events) -> Iterator[Changes]:
+        for events in self._dump(start, {}):
+            if events.at_prepare or len(events.changes) >= KEYS_A_BATCH:
+                self._await_commit(committing)
+                yield events.changes
+                events.changes = Changes()
+            if events.at_prepare:
+                return
+
+    def _dump(
+        self, start: Any, prepared: dict[str, Any], *, waits: bool = False
+    ) -> Generator[Events, None, None]:
+        """Yields after each event. One that `waits` does not end with the log."""
         with closing(MySqlSession(self.database.url, 60, lambda: False)) as session:
             session.execute(
                 "SET @master_binlog_checksum = @@global.binlog_checksum,"
-                " @source_binlog_checksum = @@global.binlog_checksum, @mariadb_slave_capability = 4"
+                " @source_binlog_checksum = @@global.binlog_checksum, @mariadb_slave_capability = 4,"
+                f" @master_heartbeat_period = {_HEARTBEAT}, @source_heartbeat_period = {_HEARTBEAT}"
             )
             checksum = session.execute("SELECT @@global.binlog_checksum")[0][0] != "NONE"
             events = Events(self.tables, start[0], start[1], checksum)
             events.prepared = dict(prepared)
+            # To wait takes a server id. The server ends an earlier reader that has the same.
+            flags, reader = (
+                (0, xxh32_intdigest(self.name.encode()) | 1 << 31) if waits else (_WITHOUT_WAITING, 0)
+            )
             # PyMySQL has no public call for a command that is not a query.
             connection: Any = session.connection
             with session._translated():
-                request = struct.pack("<IHI", start[1], _WITHOUT_WAITING, 0) + start[0].encode()
-                connection._execute_command(_DUMP, request)
+                connection._execute_command(
+                    _DUMP, struct.pack("<IHI", start[1], flags, reader) + start[0].encode()
+                )
                 try:
                     while not (packet := connection._read_packet()).is_eof_packet():
                         events.feed(packet.get_all_data()[1:])
                         yield events
                 except pymysql.Error as error:
                     if error.args[0] == _CANNOT_READ_LOG:
-                        raise Gap(f"The binary log {start[0]} was purged or cannot be read.") from None
+                        raise Gap(f"The binary log {events.file} was purged or cannot be read.") from None
                     raise
 
     def _end(self) -> list[Any]:

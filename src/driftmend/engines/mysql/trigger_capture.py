@@ -10,9 +10,11 @@ from driftmend.engines.mysql.bulk import Loader
 from driftmend.engines.mysql.captured import MySqlLog
 from driftmend.engines.mysql.dialect import text_literal
 from driftmend.engines.mysql.grants import Grants
-from driftmend.engines.triggers import CHANGED, MOVED, TriggerLog
+from driftmend.engines.session import Locked
+from driftmend.engines.triggers import CHANGED, MOVED, WHOLE, TriggerLog
 
 _EVENTS = ("INSERT", "UPDATE", "DELETE")
+_UNKNOWN_COLUMN = 1054
 
 
 class Log(TriggerLog, MySqlLog):
@@ -66,7 +68,7 @@ class Log(TriggerLog, MySqlLog):
         return {name for name in self.tables if tables.count(name) < len(_EVENTS)}
 
     def storage(self) -> dict[TableName, list[str]]:
-        """TRUNCATE fires no trigger, but InnoDB gives the table a new number."""
+        """TRUNCATE fires no trigger, but InnoDB gives the table a new number. ALTER gives it a new date."""
         mariadb = self.database.version.startswith("MariaDB")
         view, spelling = ("innodb_sys_tables", "filename") if mariadb else ("innodb_tables", "utf8mb4")
         numbers: dict[bytes, list[str]] = {}
@@ -80,8 +82,15 @@ class Log(TriggerLog, MySqlLog):
             for part in name
         ]
         spelled = self.database.read(f"SELECT {', '.join([*parts, '0'])}")[0]
+        dates = {
+            TableName(schema, name): str(date)
+            for schema, name, date in self.database.read(
+                "SELECT table_schema, table_name, create_time FROM information_schema.tables"
+                f" WHERE table_schema IN ({self._schemas()})"
+            )
+        }
         return {
-            name: numbers.get(b"/".join(spelled[2 * at : 2 * at + 2]), [])
+            name: [*numbers.get(b"/".join(spelled[2 * at : 2 * at + 2]), []), dates.get(name, "")]
             for at, name in enumerate(self.tables)
         }
 
@@ -104,11 +113,13 @@ class Log(TriggerLog, MySqlLog):
         whole, _, fraction = seconds.decode().partition(".")
         return timestamp_text(int(whole)) + (f".{fraction}" if fraction else "")
 
+    def _schemas(self) -> str:
+        return ", ".join(map(text_literal, {self.own.schema, *(name.schema for name in self.tables)}))
+
     def _installed(self) -> list[tuple[Any, ...]]:
-        schemas = ", ".join(map(text_literal, {self.own.schema, *(name.schema for name in self.tables)}))
         return self.database.read(
             "SELECT trigger_name, trigger_schema, event_object_table FROM information_schema.triggers"
-            f" WHERE event_object_schema IN ({schemas}) AND trigger_name LIKE '{self.name}%'"
+            f" WHERE event_object_schema IN ({self._schemas()}) AND trigger_name LIKE '{self.name}%'"
         )
 
     def _drop(self, schema: str, name: str) -> str:
@@ -116,7 +127,10 @@ class Log(TriggerLog, MySqlLog):
 
     def _define(self, *statements: str) -> None:
         # The application's statements queue behind a lock that we wait for, so we do not wait long.
-        Loader(self.database).define(["SET lock_wait_timeout = 3", *statements])
+        try:
+            Loader(self.database).define(["SET lock_wait_timeout = 1", *statements])
+        except Locked:
+            raise Locked("An open transaction keeps the triggers from being changed.") from None
 
     def _triggers(self, tag: str, captured: Captured) -> dict[str, str]:
         sql = self.database.dialect
@@ -145,10 +159,13 @@ class Log(TriggerLog, MySqlLog):
             f" ELSE {note} ('{tag}', {MOVED}, {old}), ('{tag}', {MOVED}, {new}); END IF",
             "DELETE": f"{note} ('{tag}', {MOVED}, {old})",
         }
+        # A renamed key must not fail the application's writes.
+        handler = f"DECLARE EXIT HANDLER FOR {_UNKNOWN_COLUMN} {note} ('{tag}', {WHOLE}, NULL)"
         schema, table = sql.quote(captured.table.name.schema), sql.name(captured.table)
         return {
             (name := f"{self.name}_{tag}_{event.lower()}"): (
-                f"CREATE TRIGGER {schema}.{name} AFTER {event} ON {table} FOR EACH ROW {bodies[event]}"
+                f"CREATE TRIGGER {schema}.{name} AFTER {event} ON {table}"
+                f" FOR EACH ROW BEGIN {handler}; {bodies[event]}; END"
             )
             for event in _EVENTS
         }

@@ -1,12 +1,20 @@
 """What both ways of capture need to know of PostgreSQL's tables."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from driftmend.engines.capture import ChangeLog, Problem
 from driftmend.engines.catalog import TableName
+from driftmend.engines.link import poll
 from driftmend.engines.postgres.dialect import text_literal
-from driftmend.engines.session import Rows
+from driftmend.engines.session import Locked, Rows
+
+# Of the enums in the table's columns, also within an array or a domain.
+_LABELS = """
+SELECT md5(coalesce(string_agg(enumlabel, ',' ORDER BY e.oid), '')) FROM pg_attribute
+JOIN pg_type t ON t.oid = atttypid JOIN pg_enum e ON enumtypid IN (t.oid, typelem, typbasetype)
+WHERE attrelid = c.oid
+"""
 
 
 class PostgresLog(ChangeLog):
@@ -28,12 +36,15 @@ class PostgresLog(ChangeLog):
         found = []
         if self.database.read("SELECT pg_is_in_recovery()")[0][0]:
             found.append(Problem("The source is a standby.", "Capture from its primary."))
-        for name, [(owner, owned)] in self._about(
-            "c.relowner::regrole::text, pg_has_role(c.relowner, 'USAGE')"
+        for name, [(table, owner, owned, is_superuser)] in self._about(
+            "c.oid::regclass::text, c.relowner::regrole::text, pg_has_role(c.relowner, 'USAGE'), rolsuper",
+            "JOIN pg_roles r ON r.oid = c.relowner",
         ).items():
             if not owned:
-                grant = f"GRANT {owner} TO {self._user()};"
-                found.append(Problem(f"Only the owner of {name} can have its changes captured.", grant, name))
+                # A member of a superuser's role can become that superuser.
+                fix = f"ALTER TABLE {table} OWNER" if is_superuser else f"GRANT {owner}"
+                cause = f"Only the owner of {name} can have its changes captured."
+                found.append(Problem(cause, f"{fix} TO {self._user()};", name))
             if any(column.base == "money" for column in self.tables[name].key):
                 found.append(Problem(f"The key of {name} is of type money.", "Leave the table out.", name))
         return found
@@ -41,15 +52,40 @@ class PostgresLog(ChangeLog):
     def _user(self) -> str:
         return self.database.dialect.quote(self.database.read("SELECT current_user::text")[0][0])
 
-    def _define(self, statements: Sequence[str]) -> None:
-        """The application's statements queue behind a lock that we wait for, so we do not wait long."""
+    def _define(self, statements: Sequence[str], locking: str = "false") -> None:
+        """The application's statements queue behind a lock that we wait for, so we do not wait long.
+
+        `locking` picks the rows of `pg_locks` that are in the way. We first wait for those outside the queue.
+        """
+        holders = (
+            "SELECT DISTINCT pid, virtualtransaction FROM pg_locks WHERE granted AND database ="
+            f" (SELECT oid FROM pg_database WHERE datname = current_database()) AND ({locking})"
+            # A vacuum gives way by itself.
+            " AND pid NOT IN (SELECT pid FROM pg_stat_activity WHERE usesysid IS NULL)"
+        )
+        left = set(self.database.read(holders))
+
+        def have_ended() -> bool:
+            left.intersection_update(self.database.read(holders))
+            return not left
+
+        if left and not poll(have_ended, 3):
+            raise Locked(f"The open transaction of process {left.pop()[0]} keeps capture from being changed.")
         self.database.write(["SET LOCAL lock_timeout = '3s'", *statements])
 
+    def _writers_of(self, names: Collection[TableName]) -> str:
+        tables = ", ".join(text_literal(self.database.dialect.name(self.tables[n].table)) for n in names)
+        return (
+            f"mode = 'RowExclusiveLock' AND relation IN (SELECT coalesce(relid, root) FROM"
+            f" unnest(ARRAY[{tables}]::regclass[]) AS root LEFT JOIN pg_partition_tree(root) ON true)"
+        )
+
     def storage(self) -> dict[TableName, list[str]]:
-        """A rewritten table, a column that came back, and a partition that came or went are not logged."""
+        """Rewrites, renamed labels, and columns or partitions that come and go are not logged."""
         pieces = self._about(
             "ARRAY(SELECT leaf || ' ' || pg_relation_filenode(leaf) FROM unnest(ARRAY(SELECT relid::oid"
             " FROM pg_partition_tree(c.oid)) || c.oid) AS leaf), '0 ' || c.oid || ' ' || c.relnatts"
+            f" || ' ' || ({_LABELS})"
         )
         return {name: sorted({*filter(None, leaves), own}) for name, [(leaves, own)] in pieces.items()}
 

@@ -97,12 +97,12 @@ class Log(PostgresLog):
         statements = [f"{change} SET ({every})"]
         for name in {TableName(*row) for row in published} - set(self.tables):
             statements.append(f"{change} DROP TABLE ONLY {sql.name(Table(name, ()))}")
-        for name in set(self.tables) - set(published):
+        for name in (added := set(self.tables) - set(published)):
             table = sql.table(self.tables[name].table)
             # Or a transaction that is open now might go unpublished. A new slot waits for those itself.
             statements += [f"LOCK TABLE {table} IN SHARE MODE"] * (position is not None)
             statements.append(f"{change} ADD TABLE {table}")
-        self._define(statements)
+        self._define(statements, self._writers_of(added if position is not None else ()))
         if position is not None:
             return position
         create = f"pg_create_logical_replication_slot('{self.name}', 'pgoutput')"

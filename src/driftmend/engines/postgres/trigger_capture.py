@@ -33,7 +33,7 @@ class Log(TriggerLog, PostgresLog):
         )
         for tag, captured in self.tagged.items():
             if captured.table.name in lacking:
-                self._define(self._triggers(tag, captured))
+                self._define(self._triggers(tag, captured), self._writers_of([captured.table.name]))
         return position or 0
 
     def remove(self) -> None:
@@ -52,6 +52,8 @@ class Log(TriggerLog, PostgresLog):
         }
 
     def retained_bytes(self, position: Any) -> int | None:
+        if self.database.read(f"SELECT to_regclass({text_literal(self.log)}) IS NULL")[0][0]:
+            return None
         size = (
             f"SELECT pg_total_relation_size({text_literal(self.log)}) FROM {self.log} WHERE tag <> '' LIMIT 1"
         )
@@ -61,11 +63,12 @@ class Log(TriggerLog, PostgresLog):
         return tuple(key_reader(c)(text.encode()) for c, text in zip(captured.key, stored[0], strict=False))
 
     def _drop_functions(self, keep: Sequence[str]) -> None:
-        for function, name in self.database.read(
-            f"SELECT oid::regprocedure::text, proname FROM pg_proc WHERE proname ^@ '{self.name}_'"
+        for number, function, name in self.database.read(
+            f"SELECT oid, oid::regprocedure::text, proname FROM pg_proc WHERE proname ^@ '{self.name}_'"
         ):
             if name.rpartition("_")[2] not in keep:
-                self._define([f"DROP FUNCTION {function} CASCADE"])
+                users = f"relation IN (SELECT tgrelid FROM pg_trigger WHERE tgfoid = {number})"
+                self._define([f"DROP FUNCTION {function} CASCADE"], users)
 
     def _triggers(self, tag: str, captured: Captured) -> list[str]:
         sql = self.database.dialect

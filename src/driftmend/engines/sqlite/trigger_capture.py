@@ -1,12 +1,12 @@
 """Capture by triggers in SQLite."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from driftmend.engines.bulk import bulk_of
 from driftmend.engines.capture import Captured, Problem
 from driftmend.engines.catalog import Row, TableName
-from driftmend.engines.sqlite.dialect import text_literal
+from driftmend.engines.sqlite.captured import rival_conditions
 from driftmend.engines.triggers import CHANGED, TriggerLog
 
 _KEY_COLUMNS = [f"k{at}" for at in range(8)]
@@ -37,11 +37,7 @@ class Log(TriggerLog):
                 *self._drops(),
                 *[f"DROP TABLE IF EXISTS {self.log}"] * (position is None),
                 f"CREATE TABLE IF NOT EXISTS {self.log} ({columns})",
-                *(
-                    each
-                    for tag, captured in self.tagged.items()
-                    for each in self._triggers(tag, captured).values()
-                ),
+                *self._definitions(),
             ]
         )
         return position or 0
@@ -50,7 +46,7 @@ class Log(TriggerLog):
         self.database.write([*self._drops(), f"DROP TABLE IF EXISTS {self.log}"])
 
     def uncaptured(self) -> set[TableName]:
-        present = set(self._installed())
+        present = {(name, table) for name, table, _ in self._installed()}
         return {
             captured.table.name
             for tag, captured in self.tagged.items()
@@ -62,16 +58,28 @@ class Log(TriggerLog):
             <= present
         }
 
+    def is_outdated(self) -> bool:
+        return {sql for *_, sql in self._installed()} != set(self._definitions())
+
+    def storage(self) -> dict[TableName, list[str]]:
+        """A column that was dropped and added again leaves no other trace than the schema's version."""
+        version = str(bulk_of(self.database).schema_version())
+        return {name: [version] for name in self.tables}
+
     def _key(self, captured: Captured, stored: Sequence[Any]) -> Row:
         return tuple(stored[: len(captured.key)])
 
     def _installed(self) -> list[tuple[Any, ...]]:
         return self.database.read(
-            f"SELECT name, tbl_name FROM sqlite_master WHERE type = 'trigger' AND name GLOB '{self.name}_*'"
+            "SELECT name, tbl_name, sql FROM sqlite_master"
+            f" WHERE type = 'trigger' AND name GLOB '{self.name}_*'"
         )
 
+    def _definitions(self) -> list[str]:
+        return [sql for tag, each in self.tagged.items() for sql in self._triggers(tag, each).values()]
+
     def _drops(self) -> list[str]:
-        return [f"DROP TRIGGER {name}" for name, _ in self._installed()]
+        return [f"DROP TRIGGER {name}" for name, *_ in self._installed()]
 
     def _triggers(self, tag: str, captured: Captured) -> dict[str, str]:
         quote, table = self.database.dialect.quote, self.database.dialect.quote(captured.table.name.name)
@@ -93,7 +101,7 @@ class Log(TriggerLog):
         }
         # REPLACE deletes the rows in its way without firing a trigger, so those are noted beforehand.
         if rivals := "".join(
-            note("rival", f" FROM {table} AS rival WHERE {each}") for each in self._rivals(captured)
+            note(table, f" FROM {table} WHERE {each}") for each in rival_conditions(self.database, captured)
         ):
             bodies |= {"BEFORE INSERT": rivals, "BEFORE UPDATE": rivals}
         named = {f"{self.name}_{tag}_{event.lower().replace(' ', '_')}": event for event in bodies}
@@ -101,21 +109,3 @@ class Log(TriggerLog):
             name: f"CREATE TRIGGER {name} {event} ON {table} BEGIN {bodies[event]} END"
             for name, event in named.items()
         }
-
-    def _rivals(self, captured: Captured) -> list[str]:
-        """For each unique index, what finds the row that holds the new row's values."""
-        quote, indexes = self.database.dialect.quote, defaultdict(list)
-        for index, column, collation in self.database.read(
-            "SELECT i.name, c.name, c.coll"
-            f" FROM pragma_index_list({text_literal(captured.table.name.name)}) AS i,"
-            ' pragma_index_xinfo(i.name) AS c WHERE i."unique" AND c.key AND c.name IS NOT NULL'
-        ):
-            indexes[index].append((column, collation))
-        key = [(column.name, "BINARY") for column in captured.key]
-        return [
-            " AND ".join(
-                f"rival.{quote(name)} = NEW.{quote(name)} COLLATE {quote(order)}" for name, order in parts
-            )
-            for parts in indexes.values()
-            if parts != key
-        ]

@@ -39,6 +39,9 @@ replicas = table(
     required("overwrite", sa.Boolean, default=False),
     # The source's columns and key, and the target table, as last accepted.
     optional("shape", Json),
+    # Both tables' places among all databases, so that a loop of pipelines can be found.
+    optional("reads", Text),
+    optional("writes", Text),
     # The key from which the first copy goes on.
     optional("sealed_cursor", sa.LargeBinary),
     required("rows_copied", sa.BigInteger, default=0),
