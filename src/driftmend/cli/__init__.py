@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when it runs, so that `compare` starts fast."""
 
+import gc
 import importlib
 import sys
 from typing import Any
@@ -80,6 +81,8 @@ def _root(
 
 
 def main() -> None:
+    # Rows are many small objects with no cycles, which the collector would walk again and again.
+    gc.set_threshold(50_000, 20, 100)
     try:
         app(prog_name="driftmend")
     except Exception:

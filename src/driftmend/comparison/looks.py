@@ -21,8 +21,10 @@ _BYTES_A_LOOK = 8 << 20
 Found = dict[KeyForm, list[Seen]]
 
 
-def digest(rows: Sequence[object]) -> str:
-    return xxh3_128_hexdigest(ascii(sorted(map(ascii, rows)) if len(rows) > 1 else rows).encode())
+def digest(rows: Sequence[tuple[object, ...]]) -> str:
+    # A named tuple prints slowly.
+    text = ascii(tuple(rows[0])) if len(rows) == 1 else "".join(sorted(ascii(tuple(row)) for row in rows))
+    return xxh3_128_hexdigest(text.encode())
 
 
 def size_of(values: Iterable[Value]) -> int:
@@ -71,7 +73,7 @@ class Trace(NamedTuple):
 
     @staticmethod
     def of(seen: Look, form: KeyForm, earlier: "Trace | None") -> "Trace":
-        source, target = digest(seen.source.get(form, [])), digest(seen.target.get(form, []))
+        source, target = digest(seen.source.get(form, ())), digest(seen.target.get(form, ()))
         held = earlier is not None and seen.visible and (source, target) == earlier[:2]
         return Trace(source, target, seen.positions[0], earlier.still + 1 if earlier and held else 0)
 

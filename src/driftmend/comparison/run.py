@@ -16,7 +16,9 @@ from driftmend.comparison.pair import Pair
 from driftmend.comparison.pairing import Pairing, Refusal, Refused, pair_tables
 from driftmend.comparison.range_scan import LANES, RangeScan, Resumable, shares_order
 from driftmend.comparison.report import Report, Server, TableReport
+from driftmend.comparison.small_tables import equal_small_tables
 from driftmend.comparison.suspects import Suspects
+from driftmend.engines.catalog import Kind
 from driftmend.engines.database import Database
 from driftmend.engines.link import Link
 from driftmend.engines.reader import BadFilter
@@ -96,6 +98,7 @@ def compare_pairs(
     run = _Run(pairing, options, progress, on_difference, scanner)
     with lanes(source, target, run.pace) as executor:
         run.compare(executor)
+        run.note_sequences(target)
     if len(run.mistakes) == len(run.tables):
         # The call itself is wrong if no table could be read with this user and filter.
         raise run.mistakes[0]
@@ -138,9 +141,13 @@ class _Run:
 
     def compare(self, executor: Executor) -> None:
         waiting: dict[Pair, Confirmation | KeylessConfirmation] = {}
+        equal = dict(equal_small_tables(self._pairs, executor, self.pace))
         for done, (pair, report) in enumerate(self._pairs.items()):
             self._tell(replace(self._progress, table=pair.label, tables_done=done))
             report.stream_error = self.stream_errors[pair.link]
+            if pair in equal:
+                report.source_rows = report.target_rows = equal[pair]
+                continue
             with self._refusing(pair):
                 waiting[pair] = self._scan(pair, executor)
         self._tell(replace(self._progress, tables_done=len(self._pairs), confirming=True))
@@ -150,10 +157,24 @@ class _Run:
             for pair in pending:
                 with self._refusing(pair):
                     waiting[pair].again()
-        for pair, check in waiting.items():
+        for pair in [*equal, *waiting]:
             with self._refusing(pair):
-                check.finish()
+                if pair in waiting:
+                    waiting[pair].finish()
                 self._conclude(pair, self._pairs[pair])
+
+    def note_sequences(self, target: Database) -> None:
+        counted = [
+            (pair, column)
+            for pair, report in self._pairs.items()
+            for column in pair.tables[TARGET].columns
+            if column.sequence and column.kind is Kind.INT and not report.refusal
+        ]
+        fixes = target.sequence_fixes([(pair.tables[TARGET], column) for pair, column in counted])
+        for (pair, column), fix in zip(counted, fixes, strict=True):
+            if fix:
+                note = f"The target's sequence for {column.name} is behind its rows. To fix it: {fix}"
+                self._pairs[pair].notes.append(note)
 
     def _scan(self, pair: Pair, executor: Executor) -> "Confirmation | KeylessConfirmation":
         report = self._pairs[pair]
@@ -180,11 +201,6 @@ class _Run:
             report.notes.append(report.stream_error)
         if any(pair.filters) and not (report.source_rows or report.target_rows):
             report.notes.append("The filter selects no row on either side.")
-        for column in pair.tables[TARGET].columns:
-            if fix := pair.databases[TARGET].sequence_fix(pair.tables[TARGET], column):
-                report.notes.append(
-                    f"The target's sequence for {column.name} is behind its rows. To fix it: {fix}"
-                )
 
     @contextmanager
     def _refusing(self, pair: Pair) -> Iterator[None]:

@@ -14,6 +14,7 @@ from driftmend.engines.urls import Url
 from driftmend.errors import DriftmendError, Unavailable
 
 STATEMENT_TIMEOUT = 600.0
+_QUERIES_TOGETHER = 40
 
 
 class Database(ABC):
@@ -103,9 +104,9 @@ class Database(ABC):
         """The grant without which `foreign_keys` may overlook a table that refers to this one."""
         return None
 
-    def sequence_fix(self, table: Table, column: Column) -> str | None:
-        """The statement that moves the column's sequence past its largest value, if it is behind."""
-        return None
+    def sequence_fixes(self, columns: Sequence[tuple[Table, Column]]) -> Iterator[str | None]:
+        """For each column, the statement that moves its sequence past its largest value, if it is behind."""
+        return (None for _ in columns)
 
     def read_only_reason(self) -> str | None:
         """Why nothing can be written here."""
@@ -128,6 +129,16 @@ class Database(ABC):
     def read(self, sql: str) -> Rows:
         with self.session() as session:
             return session.read(sql)
+
+    def read_together(self, queries: Sequence[str]) -> Iterator[Rows | None]:
+        """Each small query's rows, with text as bytes. None where it, or one sent with it, was rejected."""
+        for part in (
+            queries[at : at + _QUERIES_TOGETHER] for at in range(0, len(queries), _QUERIES_TOGETHER)
+        ):
+            results: Sequence[Rows | None] = [None] * len(part)
+            with suppress(Rejected), self.session() as session:
+                results = session.read_together(part)
+            yield from results
 
     def write(self, statements: Sequence[str]) -> None:
         with self.session() as session:

@@ -11,6 +11,8 @@ from driftmend.engines.lines import END_OF_LINE, NULL, SEPARATOR, Field, nest
 
 # Keys from the first, inclusive, to the second, exclusive. None is open-ended.
 Range = tuple[Row | None, Row | None]
+# A row's key, and its new values.
+Update = tuple[Row, Mapping[Column, Value]]
 
 
 @dataclass(frozen=True)
@@ -168,7 +170,14 @@ class Dialect(ABC):
         return f"INSERT INTO {self.name(table)} ({self.names(columns)}){self.insert_option} VALUES {values}"
 
     def update(self, table: Table, values: Mapping[Column, Value], condition: str) -> str:
-        assignments = [f"{self.quote(c.name)} = {self.literal(c, value)}" for c, value in values.items()]
+        return self._assign(table, {c: self.literal(c, value) for c, value in values.items()}, condition)
+
+    def updates(self, table: Table, key: Sequence[Column], rows: Sequence[Update]) -> list[str]:
+        """Statements for rows that may be written in any order."""
+        return [self.update(table, values, self.key_is(key, row)) for row, values in rows]
+
+    def _assign(self, table: Table, values: Mapping[Column, str], condition: str) -> str:
+        assignments = [f"{self.quote(column.name)} = {sql}" for column, sql in values.items()]
         # Assigning a column to itself stops the engine from stamping it.
         kept = [self.quote(c.name) for c in table.columns if c.auto_updated and c not in values]
         assignments += [f"{name} = {name}" for name in kept]

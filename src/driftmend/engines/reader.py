@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import pairwise
@@ -20,6 +20,7 @@ RANGES_A_QUERY = 50
 _RANGE_BYTES = 2 << 20
 _QUERY_BYTES = 16 << 20
 _END_OF_LINE = END_OF_LINE.encode()
+_WHOLE: Range = (None, None)
 
 
 class BadFilter(Rejected):
@@ -38,6 +39,10 @@ class Piece(NamedTuple):
         if len(lines) != self.rows:
             raise Rejected(f"The server counted {self.rows} rows in a range and sent {len(lines)}.")
         return lines
+
+
+def _piece(rows: int, content: bytes | None, most: int) -> Piece:
+    return Piece(rows, content if rows < most else None) if rows else Piece(0, b"")
 
 
 def _ahead(batches: Iterator[list[Range]]) -> Iterator[list[Range]]:
@@ -75,7 +80,10 @@ class Reader:
                     cause = f"The filter does not work on {place}: {error.cause}"
                     raise BadFilter(cause, "Correct --where or --target-where.") from None
             if self._sql.hides_columns:
-                session.check(f"SELECT * FROM {self._sql.table(self.scan.table)} LIMIT 0")
+                session.check(self._all_columns())
+
+    def _all_columns(self) -> str:
+        return f"SELECT * FROM {self._sql.table(self.scan.table)} LIMIT 0"
 
     def ranges(self, step: int, start: Row | None = None) -> Iterator[list[Range]]:
         """Batches of ascending ranges of about `step` rows that cover every possible key from `start` on."""
@@ -122,6 +130,29 @@ class Reader:
             ]
         return self._pieces(spans, step, "hash" if native else "digest")
 
+    @staticmethod
+    def whole_digests(database: Database, readers: Mapping["Reader", bool]) -> list[Piece | None]:
+        """Of small, unfiltered tables, each checked and natively hashed or not. None where that failed."""
+        pieces: list[Piece | None] = []
+        if database.is_local_file:
+            for reader in readers:
+                try:
+                    pieces += reader.digests([_WHOLE], reader.step, native=False)
+                except Rejected:
+                    pieces.append(None)
+            return pieces
+        sql, queries = database.dialect, []
+        for reader, native in readers.items():
+            query = sql.ranges(
+                reader.scan, [_WHOLE], reader._most(reader.step), "hash" if native else "digest"
+            )
+            unhidden = f" UNION ALL SELECT 0, 0, '' FROM ({reader._all_columns()}) AS driftmend_columns"
+            queries.append(query + unhidden * sql.hides_columns)
+        for reader, found in zip(readers, database.read_together(queries), strict=True):
+            [(_, rows, content)] = found or [(0, None, None)]
+            pieces.append(None if rows is None else _piece(rows, content, reader._most(reader.step)))
+        return pieces
+
     def lines(self, spans: Sequence[Range], step: int) -> Iterator[Piece]:
         for at in range(0, len(spans), self.ranges_of_lines):
             yield from self._pieces(spans[at : at + self.ranges_of_lines], step, "lines")
@@ -158,8 +189,7 @@ class Reader:
                     yield piece.lines()
 
     def _pieces(self, spans: Sequence[Range], step: int, output: str) -> list[Piece]:
-        # Stepped ranges of a composite key are read up to this limit in full, so it is kept close.
-        most = (step * 4 if len(self.scan.order) == 1 else step + step // 8) + 2
+        most = self._most(step)
         try:
             with self.database.session() as session:
                 found = session.read_bytes(self._sql.ranges(self.scan, spans, most, output))
@@ -168,8 +198,12 @@ class Reader:
             if len(spans) == 1:
                 return [Piece(cut.rows[0][1], None)]
             return [piece for span in spans for piece in self._pieces([span], step, output)]
-        pieces = {at: Piece(rows, content if rows < most else None) for at, rows, content in found}
-        return [pieces[at] if pieces[at].rows else Piece(0, b"") for at in range(len(spans))]
+        pieces = {at: _piece(rows, content, most) for at, rows, content in found}
+        return [pieces[at] for at in range(len(spans))]
+
+    def _most(self, step: int) -> int:
+        # Stepped ranges of a composite key are read up to this limit in full, so it is kept close.
+        return (step * 4 if len(self.scan.order) == 1 else step + step // 8) + 2
 
     def _edge(self, backwards: bool) -> Row | None:
         found = self.database.read(self._sql.key_at(self.scan, (None, None), 0, backwards=backwards))

@@ -54,7 +54,6 @@ def serve_http(app: FastAPI, listener: socket.socket, trusted_proxies: list[str]
         timeout_graceful_shutdown=STOP_WAIT_SECONDS,
     )
     log.info("listening", extra={"url": url_of(listener)})
-    # A batch of events is many young objects, and collecting would walk every module again and again.
+    # Collecting would otherwise walk every module again and again.
     gc.freeze()
-    gc.set_threshold(50_000)
     uvicorn.Server(config).run([listener])

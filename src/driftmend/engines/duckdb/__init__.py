@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 
 import duckdb
 
@@ -132,9 +132,11 @@ class Engine(Database):
                     )
         return found
 
-    def sequence_fix(self, table: Table, column: Column) -> str | None:
-        if not column.sequence or column.kind is not Kind.INT:
-            return None
+    def sequence_fixes(self, columns: Sequence[tuple[Table, Column]]) -> Iterator[str | None]:
+        return (self._sequence_fix(table, column) for table, column in columns)
+
+    def _sequence_fix(self, table: Table, column: Column) -> str | None:
+        assert column.sequence
         largest = f"(SELECT max({self.dialect.quote(column.name)}) FROM {self.dialect.name(table)})"
         found = self.read(
             f"SELECT {largest} - start_value, increment_by FROM duckdb_sequences()"

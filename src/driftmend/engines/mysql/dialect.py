@@ -1,18 +1,21 @@
 from base64 import b64encode
+from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from math import isfinite
 
 from pymysql.converters import escape_string
 
-from driftmend.engines.catalog import Column, Kind, Row, Value
-from driftmend.engines.dialect import Dialect, Range, Scan
+from driftmend.engines.catalog import Column, Kind, Row, Table, Value
+from driftmend.engines.dialect import Dialect, Range, Scan, Update
 from driftmend.engines.lines import END_OF_LINE, HASHED, LARGE, NULL, SEPARATOR, Field, Style
 from driftmend.engines.session import BadValue
 
 _UTF8 = ("utf8mb4", "utf8mb3", "utf8")
 # No UTF-8 text holds these bytes. Between two servers of this kind they stand in for the longer marks.
 _SHORT_MARKS = {SEPARATOR: "x'FF'", END_OF_LINE: "x'FE'", NULL: "x'FD'"}
+_ROWS_AN_UPDATE = 50
+_SHARED_BYTES = 2000
 
 
 def text_literal(text: str) -> str:
@@ -110,6 +113,27 @@ class MySqlDialect(Dialect):
         # The cast makes every part bytes, whatever its collation. A binary literal would give way to them.
         return f"CONCAT_WS(CAST('{separator}' AS BINARY), {', '.join(parts)})"
 
+    def updates(self, table: Table, key: Sequence[Column], rows: Sequence[Update]) -> list[str]:
+        """A statement is a round trip, so rows that get values of the same types share one."""
+        statements, alike = [], defaultdict(list)
+        for row, values in rows:
+            literals = [self.literal(column, value) for column, value in values.items()]
+            if sum(map(len, literals)) > _SHARED_BYTES or not values.keys().isdisjoint(key):
+                statements.append(self.update(table, values, self.key_is(key, row)))
+            else:
+                alike[tuple(values), tuple(map(type, values.values()))].append(
+                    (self.key_is(key, row), literals)
+                )
+        for (columns, _), own in alike.items():
+            for part in (own[at : at + _ROWS_AN_UPDATE] for at in range(0, len(own), _ROWS_AN_UPDATE)):
+                cases = {
+                    column: f"CASE {' '.join(f'WHEN {row} THEN {new[at]}' for row, new in part)} END"
+                    for at, column in enumerate(columns)
+                }
+                # The very conditions of the cases, so that no row is reached without a value for it.
+                statements.append(self._assign(table, cases, " OR ".join(row for row, _ in part)))
+        return statements
+
     def tuple_list(self, tuples: Sequence[str]) -> str:
         return ", ".join(tuples)
 
@@ -141,7 +165,7 @@ class MySqlDialect(Dialect):
                 lines = lines.replace(f"_binary'{mark}'", short).replace(f"'{mark}'", short)
         total = lines if output == "lines" else f"SHA2({lines}, 256)"
         return " UNION ALL ".join(
-            f"SELECT {at}, COUNT(*), {total} FROM {self.table(scan.table)}"
-            f"{self.where(scan.where, *self.within(scan, span))}"
+            f"SELECT {at} AS driftmend_at, COUNT(*) AS driftmend_rows, {total} AS driftmend_total"
+            f" FROM {self.table(scan.table)}{self.where(scan.where, *self.within(scan, span))}"
             for at, span in enumerate(spans)
         )

@@ -161,6 +161,14 @@ class MySqlSession(Session):
             raise CutShort(rows)
         return rows
 
+    def read_together(self, queries: Sequence[str]) -> list[Rows]:
+        # One statement, since the warnings of a cut result would be lost among several.
+        numbered = (f"SELECT {at}, each_one.* FROM ({sql}) AS each_one" for at, sql in enumerate(queries))
+        results: list[Rows] = [[] for _ in queries]
+        for row in self.read_bytes(" UNION ALL ".join(numbered)):
+            results[row[0]].append(row[1:])
+        return results
+
     def read_named(self, sql: str) -> list[dict[str, Any]]:
         rows = self.execute(sql)
         return [

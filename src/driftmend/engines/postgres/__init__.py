@@ -1,15 +1,15 @@
 """PostgreSQL 13 and later."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 
-from driftmend.engines.catalog import Column, ForeignKey, Kind, Table, TableName, Trigger
+from driftmend.engines.catalog import Column, ForeignKey, Table, TableName, Trigger
 from driftmend.engines.database import Database
 from driftmend.engines.link import Link
 from driftmend.engines.postgres import catalog, dependencies
 from driftmend.engines.postgres.dialect import PostgresDialect, text_literal
 from driftmend.engines.postgres.link import SourceLog, standby_links, subscription_links
 from driftmend.engines.postgres.session import PostgresSession
-from driftmend.engines.session import Denied, Session
+from driftmend.engines.session import Session
 from driftmend.errors import InvalidInput
 
 # The locale's columns differ between versions, so they are read by name from JSON.
@@ -21,6 +21,10 @@ SELECT current_setting('server_version'), current_setting('server_version_num'):
     concat_ws(' ', d.datcollate, j->>'datlocprovider', j->>'daticulocale',
         j->>'datlocale', j->>'datcollversion')
 FROM pg_database d, to_jsonb(d) AS j WHERE d.datname = current_database()
+"""
+_READABLE_SEQUENCES = """
+SELECT seqrelid::regclass::text FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid
+WHERE has_table_privilege(seqrelid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE')
 """
 
 
@@ -77,19 +81,21 @@ class Engine(Database):
         grant = f"GRANT SET ON PARAMETER session_replication_role TO {self.dialect.quote(self.user)};"
         return [f"The target's triggers will fire during a repair. To keep them out: {grant}"] * triggers_fire
 
-    def sequence_fix(self, table: Table, column: Column) -> str | None:
-        if not column.sequence or column.kind is not Kind.INT:
-            return None
-        largest = f"(SELECT max({self.dialect.quote(column.name)}) FROM {self.dialect.name(table)})"
-        name = text_literal(column.sequence)
-        try:
-            behind = self.read(
+    def sequence_fixes(self, columns: Sequence[tuple[Table, Column]]) -> Iterator[str | None]:
+        readable = {name for (name,) in self.read(_READABLE_SEQUENCES)} if columns else set()
+        queries, fixes = [], []
+        for table, column in columns:
+            largest = f"(SELECT max({self.dialect.quote(column.name)}) FROM {self.dialect.name(table)})"
+            name = text_literal(column.sequence or "")
+            fixes.append(f"SELECT setval({name}, {largest});")
+            queries.append(
                 "SELECT seqincrement > 0 AND last_value::numeric + is_called::int * seqincrement"
                 f" <= {largest} FROM {column.sequence}, pg_sequence WHERE seqrelid = {name}::regclass"
-            )[0][0]
-        except Denied:
-            return None
-        return f"SELECT setval({name}, {largest});" if behind else None
+                if column.sequence in readable
+                else "SELECT false"
+            )
+        for fix, rows in zip(fixes, self.read_together(queries), strict=True):
+            yield fix if rows and rows[0][0] else None
 
     def read_only_reason(self) -> str | None:
         if self.standby:

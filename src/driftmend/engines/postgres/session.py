@@ -95,17 +95,19 @@ class PostgresSession(Session):
         self._bytes_cursor.adapters.register_loader("text", _AsBytes)
 
     def read(self, sql: str) -> Rows:
-        return self._read(self._cursor, sql)
+        return self._read(self._cursor, [sql])[0]
 
     def read_bytes(self, sql: str) -> Rows:
-        return self._read(self._bytes_cursor, sql)
+        return self._read(self._bytes_cursor, [sql])[0]
 
-    def _read(self, cursor: psycopg.Cursor[Any], sql: str) -> Rows:
+    def read_together(self, queries: Sequence[str]) -> list[Rows]:
+        return self._read(self._bytes_cursor, queries)
+
+    def _read(self, cursor: psycopg.Cursor[Any], queries: Sequence[str]) -> list[Rows]:
+        """A transaction each: holding one lock while waiting for another could deadlock a migration."""
         with self._reading():
-            cursor.execute(f"{self._begin_read}; {sql}\n; COMMIT".encode())
-            cursor.nextset()
-            cursor.nextset()
-            return cursor.fetchall()
+            cursor.execute("".join(f"{self._begin_read}; {sql}\n; COMMIT;" for sql in queries).encode())
+            return [cursor.set_result(4 * at + 2).fetchall() for at in range(len(queries))]
 
     def check(self, sql: str) -> None:
         with self._reading():

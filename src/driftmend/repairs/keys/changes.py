@@ -120,13 +120,19 @@ class Change:
 
     def loses(self, columns: Sequence[str]) -> Row | None:
         """The values that the row gives up in these columns."""
-        return _unless_same(self.old, self.new, columns)
+        return None if self._keeps(columns) else _unless_same(self.old, self.new, columns)
 
     def may_recompute(self, columns: Sequence[str]) -> bool:
         return self.action == "update" and not self.table.generated.isdisjoint(columns)
 
     def gains(self, columns: Sequence[str]) -> Row | None:
-        return _unless_same(self.new, self.old, columns)
+        return None if self._keeps(columns) else _unless_same(self.new, self.old, columns)
+
+    def _keeps(self, columns: Sequence[str]) -> bool:
+        """True of most updates, and quicker to tell than by their values."""
+        if self.before is None or self.values is None:
+            return False
+        return all(column.name not in columns for column in self.values)
 
     def wrong_columns(self, row: Row) -> list[str]:
         """Where the row as it was stored is not what was meant."""

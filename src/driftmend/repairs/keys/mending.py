@@ -7,7 +7,7 @@ the source row is still the same after the write. Repair, resync and undo differ
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from driftmend.comparison.equality import SOURCE
@@ -37,7 +37,7 @@ _BYTES_A_WAVE = 32 << 20
 # Seconds of a round to spend on finding which rows are locked. The lock may be on the whole table.
 _MOST_WAITED = 15.0
 _LAG_TOO_HIGH = "the replica's lag is too high to repair it without holding its applier up"
-_MOVED = "its source row kept changing"
+_KEPT_MOVING = Deferred("its source row kept changing")
 
 # Given a key's rows at the source and at the target: the change to make, or None if there is none.
 Intent = Callable[[list[Seen], list[Seen]], Change | None]
@@ -62,7 +62,10 @@ class Work:
     failures: int = 0
     written: bool = False
     # Why it is not done yet, or was given up.
-    problem: DriftmendError = field(default_factory=lambda: Deferred(_MOVED))
+    problem: DriftmendError = _KEPT_MOVING
+
+    def __post_init__(self) -> None:
+        self.form = self.table.pair.form_of(self.key)
 
     def left(self) -> Left:
         outcome = {Deferred: "deferred", Locked: "deferred", Refused: "refused"}.get(
@@ -147,7 +150,7 @@ class Mender:
             pair = table.pair
             self._since = seen.ended
             for work in works:
-                form, earlier = pair.form_of(work.key), work.trace
+                form, earlier = work.form, work.trace
                 work.trace = Trace.of(seen, form, earlier)
                 work.proved = earlier is not None and is_proved(pair.link, seen, form, earlier, work.trace)
                 try:
@@ -165,7 +168,7 @@ class Mender:
 
     def _looks(self, fenced: bool) -> Iterator[tuple[Writable, list[Work], Look]]:
         held = 0
-        for table, works in _by_table(self._open):
+        for table, works in _in_looks(self._open):
             count = _KEYS_AT_FIRST if table.wide else len(works)
             while works and (fenced or held < _BYTES_A_WAVE):
                 batch, works = works[:count], works[count:]
@@ -302,21 +305,25 @@ class Mender:
 
     def _check_source(self, works: Sequence[Work]) -> None:
         moved = {}
-        for table, part in _by_table(works):
+        for table, part in _in_looks(works):
             found = table.pair.find(SOURCE, [work.key for work in part])
             for work in part:
                 assert work.trace and work.change
                 if digest(found.get(work.change.form, [])) != work.trace.source:
-                    moved[work.change] = Deferred(_MOVED)
+                    moved[work.change] = _KEPT_MOVING
         if moved:
             raise Faulty(moved)
 
 
-def _by_table(works: Iterable[Work]) -> Iterator[tuple[Writable, list[Work]]]:
+def by_table(works: Iterable[Work]) -> dict[Writable, list[Work]]:
     grouped = defaultdict(list)
     for work in works:
         grouped[work.table].append(work)
-    for table, own in grouped.items():
+    return grouped
+
+
+def _in_looks(works: Iterable[Work]) -> Iterator[tuple[Writable, list[Work]]]:
+    for table, own in by_table(works).items():
         for at in range(0, len(own), _KEYS_A_LOOK):
             yield table, own[at : at + _KEYS_A_LOOK]
 

@@ -14,6 +14,7 @@ from driftmend.comparison.pairing import Pairing
 from driftmend.engines.database import Database
 from driftmend.repairs import records, repeats
 from driftmend.repairs.keys.journal import StateJournal
+from driftmend.repairs.keys.mending import by_table
 from driftmend.repairs.keys.outcome import Outcome
 from driftmend.repairs.keys.plan import KeyPlan, Left
 from driftmend.repairs.keys.preview import keep_preview
@@ -92,10 +93,8 @@ def carry_out(state: State, repair: Repair, opened: Opened, plan: KeyPlan) -> Re
     repairer = Repairer(opened.target, tables, opened.options, journal)
     with counting(state, repair, journal):
         outcome.add(left for _, left in repairer.repair(plan))
-    for table in tables.values():
-        written = [
-            row_to_json(w.change.target_key) for w in repairer.written if w.table is table and w.change
-        ]
+    for table, works in by_table(repairer.written).items():
+        written = [row_to_json(work.change.target_key) for work in works if work.change]
         repeats.note_repaired(
             state, repair, TargetTable(opened.target.identity, str(table.table.name)), written
         )

@@ -15,7 +15,7 @@ from driftmend.comparison.report import Difference
 from driftmend.engines.database import Database
 from driftmend.engines.lookup import Seen
 from driftmend.repairs.keys.changes import Change, Deferred, Refused, Writable
-from driftmend.repairs.keys.mending import Journal, Mender, Work
+from driftmend.repairs.keys.mending import Journal, Mender, Work, by_table
 from driftmend.repairs.keys.plan import ACTIONS, KeyPlan, Left, TablePlan
 from driftmend.repairs.keys.references import References
 from driftmend.repairs.keys.verification import verify
@@ -113,9 +113,8 @@ class Repairer:
         ]
         self.written = [work for work in works if work.written]
         ended = time.monotonic()
-        for table in self._tables.values():
-            if done := [work for work in works if work.table is table and work not in unmended]:
-                keys = [work.change.key if work.change else work.key for work in done]
-                read_as = {table.pair.form_of(work.key): work.trace.source for work in done if work.trace}
-                left += [(None, each) for each in verify(table.pair, keys, read_as, self._options, ended)]
+        for table, done in by_table(work for work in works if work not in unmended).items():
+            keys = [work.change.key if work.change else work.key for work in done]
+            read_as = {work.form: work.trace.source for work in done if work.trace}
+            left += [(None, each) for each in verify(table.pair, keys, read_as, self._options, ended)]
         return left

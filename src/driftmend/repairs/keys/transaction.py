@@ -10,6 +10,7 @@ from driftmend.comparison.pair import KeyForm
 from driftmend.comparison.report import as_string, shortened
 from driftmend.engines.catalog import Column, Row
 from driftmend.engines.database import Database
+from driftmend.engines.dialect import Update
 from driftmend.engines.session import Rejected, Session
 from driftmend.errors import DriftmendError
 from driftmend.repairs.keys.attendance import attended
@@ -129,7 +130,7 @@ def _write(session: Session, target: Database, step: Step) -> None:
     later = _twins(step.changes)
     deletes: dict[Writable, list[Row]] = defaultdict(list)
     inserts: dict[tuple[Writable, tuple[Column, ...]], list[Row]] = defaultdict(list)
-    updates = []
+    updates: dict[Writable, list[Update]] = defaultdict(list)
     for change in (change for change in step.changes if change not in later):
         table = change.table
         if change.values is None:
@@ -137,7 +138,7 @@ def _write(session: Session, target: Database, step: Step) -> None:
         elif change.before is None:
             inserts[table, tuple(change.values)].append(tuple(change.values.values()))
         else:
-            updates.append(sql.update(table.table, change.values, sql.key_is(table.key, change.target_key)))
+            updates[table].append((change.target_key, change.values))
     # Deletes go first, in case they free a value under a constraint that we cannot see into.
     takes_away = any(
         change.loses(key) or change.may_recompute(key)
@@ -152,7 +153,7 @@ def _write(session: Session, target: Database, step: Step) -> None:
                 for t, keys in deletes.items()
                 for part in _parts(keys)
             ),
-            *updates,
+            *(each for t, rows in updates.items() for each in sql.updates(t.table, t.key, rows)),
             *(
                 sql.insert(t.table, names, part)
                 for (t, names), rows in inserts.items()
