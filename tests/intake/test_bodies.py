@@ -32,6 +32,12 @@ def test_a_batch_reads_the_same_however_it_was_saved_or_labelled(data, content_t
     assert (body.events, body.names) == (EVENTS, {"a", "n", "deep"})
 
 
+def test_json_after_a_stray_line_is_malformed_json_and_no_form():
+    with pytest.raises(InvalidInput, match="Malformed JSON at line 1, column 1"):
+        read_body(b'// exported\n[{"a": 1}]', FORM)
+    assert read_body(b'a={"b": 1}', FORM).events == [{"a": '{"b": 1}'}]
+
+
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
     lambda inner: (

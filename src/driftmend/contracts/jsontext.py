@@ -26,7 +26,7 @@ def exact_number(text: str) -> float | Decimal:
     return number if fits else exact
 
 
-_decode = json.JSONDecoder(parse_float=exact_number).decode
+_decode = msgspec.json.Decoder(float_hook=exact_number).decode
 
 
 def dump_json(value: object, *, sort: bool = False) -> str:

@@ -30,6 +30,8 @@ _SPACE = b" \t\r\n"
 _GAP = re.compile(r"[ \t\r\n\ufeff]*")
 # An escaped backslash, a whole surrogate pair, or half of one.
 _SURROGATE = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2}))")
+# No encoded form starts with a bracket, or has the start of an object in its first name.
+_NO_FORM = re.compile(rb'(\xef\xbb\xbf)?\s*[{\[]|\xff\xfe|\xfe\xff|[^=&{]*+\{\s*"')
 _FILE_IN_JSON = re.compile(rb'"data:[^"]{0,2000}?;base64,[A-Za-z0-9+/=]*+')
 # As on the web, Latin-1 is read as its superset. Python's other codecs include slow and unsafe ones.
 _CHARSETS = {
@@ -67,8 +69,8 @@ def read_body(
     media = media.lower()
     if media == _MULTIPART:
         return _form(_multipart_pairs(data, options.get(b"boundary"), _charset(options), text_limit))
-    # curl labels whatever it is given as a form, and no encoded form starts with a bracket.
-    is_form = media == _FORM and not re.match(rb"(\xef\xbb\xbf)?\s*[{\[]|\xff\xfe|\xfe\xff", data)
+    # curl labels whatever it is given as a form.
+    is_form = media == _FORM and not _NO_FORM.match(data)
     if len(data) > text_limit and (is_form or len(_FILE_IN_JSON.sub(b"", data)) > text_limit):
         raise too_large(text_limit)
     return _form(_encoded_pairs(data, _charset(options))) if is_form else read_json(data)

@@ -45,12 +45,6 @@ def execution_from(row: Any) -> Execution:
     return Execution(**columns)
 
 
-def executions_after(db: sa.Connection, writer_id: int, after: int, limit: int = 1000) -> list[Execution]:
-    """Oldest first. `after` is an execution's id, or what `ledger.last_id` gave."""
-    query = sa.select(executions).where(executions.c.writer_id == writer_id, executions.c.id > after)
-    return [execution_from(row) for row in db.execute(query.order_by(executions.c.id).limit(limit))]
-
-
 def submission_from(row: Any) -> Submission:
     redelivered = frozenset(load_json(row.redelivered) if row.redelivered else ())
     return Submission(

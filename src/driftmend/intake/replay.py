@@ -6,12 +6,14 @@ Each happens exactly once: the held row or kept value goes in the transaction th
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import astuple, dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 import sqlalchemy as sa
 
 from driftmend.contracts.jsontext import dump_json, load_json, same_json
 from driftmend.contracts.judging import Verdict
+from driftmend.contracts.model import MAX_FIELDS
 from driftmend.intake import causes, ledger
 from driftmend.intake.datasets.catalog import Dataset
 from driftmend.intake.datasets.updating import update_rows
@@ -156,15 +158,17 @@ def _fill_kept(db: sa.Connection, writer: Writer, dataset: Dataset, done: Replay
     # Most changes declare none of the kept names, and the database can tell from how names start.
     starts = "|".join(re.escape(dump_json(name[:20])[:-1]) for name in contract.names(writer.name))
     zone = sa.select(submissions.c.zone).where(submissions.c.id == table.c._submission_id).scalar_subquery()
-    query = sa.select(table, zone.label("_zone")).where(
-        table.c._writer == writer.name, sa.cast(table.c._kept, sa.Text).regexp_match(starts)
-    )
-    kept_at = table.c.keys().index("_kept")
+    # The fields keep their places, and the columns that nothing here reads are not fetched and converted.
+    wanted = list(table.c)[: 1 + len(dataset.layout.slots)]
+    query = sa.select(
+        *wanted, table.c._place, table.c._kept, zone if writer.kind == "page" else sa.null()
+    ).where(table.c._writer == writer.name, sa.cast(table.c._kept, sa.Text).regexp_match(starts))
+    field_of = lru_cache(maxsize=MAX_FIELDS)(partial(contract.resolve, writer=writer.name))
     for rows in in_windows(db, query, table.c._row_id):
         changes = []
         for row in rows:
-            kept = load_json(row[kept_at])
-            declared = {name: field.name for name in kept if (field := contract.resolve(name, writer.name))}
+            kept = load_json(row[-2])
+            declared = {name: field.name for name in kept if (field := field_of(name))}
             if declared:
                 verdict = judge_values(
                     contract, writer.revision, {name: kept[name] for name in declared}, row[-1]

@@ -31,7 +31,8 @@ def add_places(events: Events, places: Iterable[Any]) -> None:
 
 
 def matches(row: Mapping[str, Any], typed: Mapping[str, Any]) -> bool:
-    return all(same_json(row.get(name), value) for name, value in typed.items())
+    # The first test is far quicker, and settles nearly every row.
+    return typed.items() <= row.items() and all(same_json(row[name], value) for name, value in typed.items())
 
 
 def feeds_only_one(db: sa.Connection, writer: Writer) -> bool:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from driftmend.access import audit
@@ -178,6 +179,6 @@ def _read_corrections(dataset: Dataset, corrections: Mapping[str, Any]) -> dict[
         if dataset.contract.fields[name].kind in ("array", "object") and str(value).startswith(("[", "{")):
             try:
                 read[name] = load_json(value) if isinstance(value, str) else value
-            except ValueError as error:
+            except (msgspec.DecodeError, ValueError) as error:
                 raise InvalidInput(f"The value for {name} is not JSON: {error}.", field="set") from None
     return read

@@ -13,7 +13,6 @@ from driftmend.intake.history import load_submissions
 from driftmend.intake.ledger import Ledger
 from driftmend.intake.recording import Recorder
 from driftmend.intake.revisions import Revision
-from driftmend.intake.submissions import Submission
 from driftmend.intake.writers import Writer, get_writer
 from driftmend.state import State
 from driftmend.state.tables.intake import queued_conversations as queue
@@ -39,15 +38,6 @@ def check_capture(
 
 def count_queued(db: sa.Connection, writer_id: int) -> int:
     return db.execute(sa.select(sa.func.count()).where(queue.c.writer_id == writer_id)).scalar_one()
-
-
-def queued_submissions(db: sa.Connection, writer_id: int, limit: int) -> list[tuple[Submission, int]]:
-    """The conversations that have waited longest, each as its submission and its index there."""
-    rows = db.execute(
-        sa.select(queue).where(queue.c.writer_id == writer_id).order_by(queue.c.id).limit(limit)
-    ).all()
-    found = {each.id: each for each in load_submissions(db, (row.submission_id for row in rows))}
-    return [(found[row.submission_id], row.event) for row in rows]
 
 
 def due(state: State) -> list[int]:
