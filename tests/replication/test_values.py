@@ -122,3 +122,29 @@ def test_a_key_that_changes_only_its_case_at_a_case_blind_source_is_followed(mak
     )
     flow.start().change("UPDATE orders SET id = 'K'")
     assert [target.run("SELECT * FROM orders") for target in flow.targets] == [[("K", 1)]] * 2
+
+
+def test_text_of_every_length_passes_from_mysql_to_postgres(make_flow):
+    """The server spells a length in four ways, and a row of 16 MB takes two packets."""
+    schema = ["CREATE TABLE orders (a longtext, id int PRIMARY KEY, b longtext)"]
+    flow = make_flow("mysql", "log", "postgres", schema=schema)
+    texts = ["NULL", "''", "'\\N'", "'\\.'", "'\n\t\r'"]
+    texts += [f"repeat('\n', {n})" for n in (9, 250, 251, 253, 255, 65535, 65536)]
+    rows = [f"({texts[n % 12]}, {n}, {texts[n // 12]})" for n in range(144)]
+    rows += [f"(NULL, {n}, 'é{n}')" for n in range(200, 9000)]
+    rows += ["(repeat('é', 4500000), 150, repeat('x', 9000000))"]
+    flow.source.run(f"INSERT INTO orders VALUES {', '.join(rows)}")
+    flow.start().change("UPDATE orders SET id = -id WHERE id < 150")
+    digests = "SELECT id, md5(a), md5(b) FROM orders ORDER BY id"
+    assert flow.target.run(digests) == flow.source.run(digests)
+    assert (flow.table()["phase"], flow.alerts()) == ("streaming", {})
+
+
+def test_an_error_in_the_midst_of_mysql_rows_is_not_taken_for_their_end(make_flow, tmp_path):
+    flow = make_flow("mysql", "log", "postgres")
+    (options := tmp_path / "options.yaml").write_text(
+        "tables: {orders: {where: 'exp(qty) > 0', targetWhere: 'true'}}"
+    )
+    flow.start("--options", options).change("UPDATE orders SET qty = IF(id = 300, 9999, 0)")
+    assert "out of range" in flow.table()["reason"]
+    assert flow.target.value("SELECT count(*) FROM orders") == 300

@@ -3,7 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 from driftmend.engines import engine_module
@@ -44,6 +44,10 @@ class Bulk(ABC):
         self, session: Session, table: Table, columns: Sequence[Columns], origin: Database, rows: str
     ) -> int:
         """Insert `origin`'s rows without looking at them, and count them. `rows` is what follows FROM."""
+        raise NotImplementedError
+
+    def copy_text(self, columns: Sequence[Column], rows: str) -> Generator[bytearray, None, None]:
+        """Rows in the text format of PostgreSQL's COPY, for its `pipe`."""
         raise NotImplementedError
 
     def begin(self, session: Session) -> None:

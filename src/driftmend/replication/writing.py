@@ -75,10 +75,14 @@ class Writer:
         )
         key_rules = pair.rules[: pair.key_size]
         self._numbered = all(column.kind is Kind.INT for rule in key_rules for column in rule.columns)
-        self._alike = self._pipes and all(
-            rule.columns[SOURCE].collation == rule.columns[TARGET].collation
-            and rule.columns[SOURCE].base != "citext"
-            for rule in key_rules
+        self._alike = (
+            self._pipes
+            and self._source.url.engine == self._target.url.engine
+            and all(
+                rule.columns[SOURCE].collation == rule.columns[TARGET].collation
+                and rule.columns[SOURCE].base != "citext"
+                for rule in key_rules
+            )
         )
 
     def copy(self, session: Session, condition: str | None) -> int:

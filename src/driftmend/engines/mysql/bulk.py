@@ -1,6 +1,6 @@
 """Bulk reads and writes in MySQL and MariaDB."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 
 import pymysql
@@ -61,6 +61,14 @@ class Loader(Bulk):
             cursor = session.connection.cursor(pymysql.cursors.SSCursor)
             cursor.execute(query)
             yield from fetched(cursor)
+
+    def copy_text(self, columns: Sequence[Column], rows: str) -> Generator[bytearray, None, None]:
+        # It needs NumPy, which is slow to import.
+        from driftmend.engines.mysql.copy_text import copy_text
+
+        with self.database.session() as session:
+            assert isinstance(session, MySqlSession)
+            yield from copy_text(session, f"SELECT {', '.join(map(self.sql.select, columns))} FROM {rows}")
 
     def load(self, session: Session, table: Table, columns: Sequence[Column], rows: Sequence[Row]) -> None:
         literals = map(self._literals, columns, zip(*rows, strict=True))

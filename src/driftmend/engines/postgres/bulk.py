@@ -8,6 +8,7 @@ from xxhash import xxh3_64_intdigest
 from driftmend.engines.bulk import (
     Bulk,
     Columns,
+    bulk_of,
     decimal_size,
     fetched,
     integer_digits,
@@ -78,6 +79,8 @@ class Loader(Bulk):
             raise Rejected("a text is not valid UTF-8") from None
 
     def pipes(self, origin: Database, columns: Sequence[Columns]) -> bool:
+        if origin.url.engine == "mysql":
+            return all(_reads_mysql_text(*each) for each in columns)
         return origin.url.engine == "postgres" and all(
             a.type == b.type and a.base != "money" for a, b in columns
         )
@@ -85,16 +88,17 @@ class Loader(Bulk):
     def pipe(
         self, session: Session, table: Table, columns: Sequence[Columns], origin: Database, rows: str
     ) -> int:
-        # The binary form of other types can hold numbers that mean something on one server only.
-        binary = all(ours.kind is not Kind.OTHER for _, ours in columns)
-        form = " (FORMAT binary)" * binary
-        # The cast is for a column whose type has just changed: its bytes must not pass for the old type's.
-        selected = ", ".join(
-            self.sql.quote(theirs.name) + f"::{theirs.base}" * binary for theirs, _ in columns
-        )
+        if origin.url.engine != "postgres":
+            form, blocks = "", bulk_of(origin).copy_text([theirs for theirs, _ in columns], rows)
+        else:
+            # The binary form of other types can hold numbers that mean something on one server only.
+            binary = all(ours.kind is not Kind.OTHER for _, ours in columns)
+            form = " (FORMAT binary)" * binary
+            # The cast is for a column whose type has just changed: its bytes must not pass for the old one's.
+            selected = ", ".join(self.sql.quote(each.name) + f"::{each.base}" * binary for each, _ in columns)
+            blocks = _copy_out(origin, f"COPY (SELECT {selected} FROM {rows}) TO STDOUT{form}")
         assert isinstance(session, PostgresSession)
         cursor, copy_in = session.connection.cursor(), self._copy_in(table, [ours for _, ours in columns])
-        blocks = _copy_out(origin, f"COPY (SELECT {selected} FROM {rows}) TO STDOUT{form}")
         with session._translated(), closing(blocks), cursor.copy(copy_in + form.encode()) as copy:
             for block in blocks:
                 copy.write(block)
@@ -162,6 +166,19 @@ class Loader(Bulk):
 
     def _copy_in(self, table: Table, columns: Sequence[Column]) -> bytes:
         return f"COPY {self.sql.name(table)} ({self.sql.names(columns)}) FROM STDIN".encode()
+
+
+def _reads_mysql_text(theirs: Column, ours: Column) -> bool:
+    """Whether the column reads MySQL's text of a value as that very value, or else refuses it."""
+    if ours.kind is Kind.TEXT:
+        return theirs.kind in (Kind.TEXT, Kind.TIME, Kind.BITS, Kind.OTHER)
+    if theirs.kind is Kind.INT:
+        return ours.kind is Kind.INT or (ours.base == "numeric" and (ours.digits or 0) >= 0)
+    if theirs.kind is not ours.kind or ours.base == "money":
+        return False
+    if ours.kind in (Kind.DECIMAL, Kind.TIMESTAMP):
+        return ours.digits is None or ours.digits >= (theirs.digits or 0)
+    return ours.kind in (Kind.FLOAT, Kind.DATE, Kind.UUID, Kind.JSON) and not ours.single
 
 
 def _lock_number(name: str) -> int:
