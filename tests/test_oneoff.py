@@ -1,5 +1,8 @@
 """The Python API."""
 
+import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -93,3 +96,15 @@ def test_a_column_that_no_table_of_a_glob_has_is_an_error(files):
     driftmend.compare(*files, options={"tables": {"*s": {"exclude": ["city"]}}})
     with pytest.raises(driftmend.DriftmendError, match="Did you mean city"):
         driftmend.compare(*files, options={"tables": {"*s": {"exclude": ["citty"]}}})
+
+
+def test_naming_a_file_by_its_path_leaves_the_callers_own_locks_on_it(make_db):
+    db, copy = make_db("sqlite"), make_db("sqlite")
+    for each in (db, copy):
+        each.run("CREATE TABLE t (id int PRIMARY KEY)")
+    write = f"import sqlite3; sqlite3.connect({db.name!r}, timeout=0).execute('BEGIN IMMEDIATE')"
+    with closing(db.connect()) as ours:
+        ours.execute("BEGIN IMMEDIATE")
+        driftmend.compare(db.name, copy.name)
+        other = subprocess.run([sys.executable, "-c", write], capture_output=True, text=True, check=False)
+    assert "database is locked" in other.stderr

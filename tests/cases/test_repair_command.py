@@ -150,3 +150,17 @@ def test_nothing_is_written_if_the_old_values_cannot_be_stored(pair, home):
     home.write_text("a file where the folder should be")
     assert pair.repair().code == 2
     assert rows(pair.target) == DRIFTED
+
+
+def test_undo_is_offered_only_while_there_is_something_to_put_back(pair, travel):
+    def actions(repair):
+        return pair.cli("repairs", "show", repair.json["id"], "--json").json["actions"]
+
+    pair.source.run("CREATE TABLE u (id int PRIMARY KEY)", "INSERT INTO u VALUES (1)")
+    pair.target.run("CREATE TABLE u (id int PRIMARY KEY CHECK (id > 1))")
+    assert "undo" not in actions(pair.repair("-t", "u"))
+    pair.source.run("UPDATE u SET id = 2")
+    written = pair.repair("-t", "u")
+    assert actions(written) == ["undo"]
+    travel(days=31)
+    assert actions(written) == []

@@ -60,7 +60,7 @@ def test_drift_with_no_policy_alerts_once_and_closes_when_it_is_gone(shop, cli):
         for _ in range(2):
             run = shop.next_run()
         assert (run["verdict"], run["repairs"], shop.damaged()) == ("drift", [], 3)
-        assert "table orders: 0 missing, 0 extra and 3 changed" in shop.alerts()["Drift found"]
+        assert "table orders: 3 changed rows." in shop.alerts()["Drift found"]
         assert shop.phases() == {("t1", "notes"): "in sync", ("t1", "orders"): "drifted"}
         shop.target.run("UPDATE orders SET qty = id")
         shop.next_run()

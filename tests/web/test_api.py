@@ -134,7 +134,8 @@ def test_health_follows_the_state_database(make_db, monkeypatch):
         assert client.get("/healthz").json()["status"] == "ok"
         proxy.refusing = True
         proxy.cut()
-        assert client.get("/healthz").status_code == 503
+        down = client.get("/healthz")
+        assert (down.status_code, str(proxy.port) in down.text) == (503, False)
         proxy.refusing = False
         assert client.get("/healthz").status_code == 200
         open_state().close()

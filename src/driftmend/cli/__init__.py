@@ -85,6 +85,10 @@ def main() -> None:
     gc.set_threshold(50_000, 20, 100)
     try:
         app(prog_name="driftmend")
+    except DriftmendError as error:
+        # Listing the commands imports them, which reads the environment.
+        print(error, file=sys.stderr)
+        sys.exit(2)
     except Exception:
         # Python would exit with 1, which scripts read as "drift found".
         sys.excepthook(*sys.exc_info())

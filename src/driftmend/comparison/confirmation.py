@@ -177,7 +177,7 @@ class Confirmation:
                 raise Refusal(
                     f"The target keeps too few digits of the key column {rule.columns[SOURCE].name},"
                     " so rows cannot be paired.",
-                    "Choose another key with -k.",
+                    "Choose another key with -k, or `key` in the options.",
                 )
 
     def _difference(self, key: Key, source: Row | None, target: Row | None) -> Difference:

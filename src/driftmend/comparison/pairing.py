@@ -119,7 +119,7 @@ def _pair(
     unrepairable = None
     if not key:
         notes.append("The table has no key, so its rows were compared as a multiset.")
-        unrepairable = "it has no key. Name one with -k"
+        unrepairable = "it has no key. Name one with -k, or `key` in the options"
     elif coverage.doubt:
         unrepairable = f"its link cannot be proved: {coverage.doubt}"
     elif target.unwritable:

@@ -2,7 +2,9 @@
 
 import os
 import re
+import sqlite3
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlencode
@@ -144,8 +146,20 @@ def _absolute(name: str) -> Path:
     return Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 - keeps an unknown ~name as it is
 
 
+def _opens_as_sqlite(path: Path) -> bool:
+    """Closing the file ourselves would drop the locks that this process's connections hold on it."""
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as connection:
+            connection.execute("PRAGMA schema_version")
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+    return True
+
+
 def _file_of_any_engine(text: str) -> Url:
     path = _absolute(text.replace("\0", ""))
+    if _opens_as_sqlite(path):
+        return Url("sqlite", "sqlite", path)
     try:
         with path.open("rb") as file:
             header = file.read(16)

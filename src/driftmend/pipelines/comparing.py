@@ -155,7 +155,9 @@ def _finding(table: TableReport) -> tuple[Finding, str | None]:
     if table.refusal:
         return Finding.REFUSED, table.refusal
     if table.drifted:
-        counts = f"{table.missing} missing, {table.extra} extra and {table.changed} changed rows."
+        kinds = {"missing": table.missing, "extra": table.extra, "changed": table.changed}
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
+        counts += " row." if table.drifted == 1 else " rows."
         advice = " The list of rows was cut short, so it needs a manual resync." if table.truncated else ""
         return Finding.DRIFT, counts + advice
     return (Finding.INCONCLUSIVE, limits.in_flight(table)) if table.in_flight else (Finding.MATCH, None)

@@ -91,6 +91,12 @@ def batches(
         yield Batch(row.id, Status(row.status), state.vault.unseal(sealed, read))
 
 
+def are_kept(db: sa.Connection, repair: Repair) -> bool:
+    """Whether the repair replaced anything that can still be put back."""
+    kept = sa.select(old_values.c.id).where(old_values.c.repair_id == repair.id)
+    return db.scalar(kept.where(old_values.c.expires_at > clock.now()).limit(1)) is not None
+
+
 def erase_expired(db: sa.Connection) -> None:
     overdue = old_values.c.expires_at <= clock.now()
     db.execute(old_values.update().where(overdue).values(sealed=None, expires_at=None))

@@ -29,6 +29,7 @@ _BEGIN_POSTGRES = (
     "BEGIN ISOLATION LEVEL READ COMMITTED;"
     f" SET LOCAL idle_in_transaction_session_timeout = {int(SILENCE_SECONDS * 1000)}"
 )
+_DENIED = "42501"
 # A server that vanishes without closing its connections is noticed within a lease.
 _CONNECTION = {
     "connect_timeout": "10",
@@ -72,6 +73,11 @@ class State:
                 yield db
         except sa.exc.DBAPIError as error:
             failed = isinstance(error, sa.exc.OperationalError | sa.exc.InternalError)
+            if getattr(error.orig, "sqlstate", None) == _DENIED:
+                raise InvalidInput(
+                    f"The state database's user lacks a right: {str(error.orig).splitlines()[0]}",
+                    "Connect as the database's owner: CREATE DATABASE driftmend OWNER driftmend.",
+                ) from error
             if not failed and type(error) is not sa.exc.DatabaseError:
                 raise
             place = self.path if self.is_embedded else "at DRIFTMEND_STATE_URL"
@@ -161,13 +167,15 @@ def _postgres_engine(text: str) -> sa.Engine:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         url = None
-    if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
+    # An @ in the host is from the password, whose end an error would print.
+    if url is None or url.get_backend_name() not in ("postgres", "postgresql") or "@" in (url.host or ""):
         raise InvalidInput(
             "The state's URL (DRIFTMEND_STATE_URL) is not a PostgreSQL URL.",
-            "Write it as postgresql://user:password@host/database, or unset it to use the embedded state.",
+            "Write postgresql://USER:PASSWORD@HOST/DATABASE, with %40 for an @ in the password,"
+            " or unset it to use the embedded state.",
         )
-    query = {**_CONNECTION, **url.query, "application_name": APPLICATION_NAME}
-    return sa.create_engine(
+    query = {**_CONNECTION, **url.query, "application_name": APPLICATION_NAME, "client_encoding": "utf8"}
+    engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg", query=query),
         # A prepared statement would outlive a change that another process makes to a dataset's columns.
         connect_args={"autocommit": True, "prepare_threshold": None},
@@ -176,3 +184,25 @@ def _postgres_engine(text: str) -> sa.Engine:
         pool_pre_ping=True,
         hide_parameters=True,
     )
+    sa.event.listen(engine, "do_connect", _connect_postgres)
+    return engine
+
+
+def _connect_postgres(_dialect: Any, _record: Any, arguments: Any, options: Any) -> Any:
+    import psycopg
+
+    try:
+        connection = psycopg.connect(*arguments, **options)
+    except psycopg.ProgrammingError as error:
+        raise InvalidInput(
+            f"The state's URL (DRIFTMEND_STATE_URL) cannot be used: {str(error).strip()}",
+            "Use libpq's option names, such as sslmode.",
+        ) from None
+    # Any other would refuse some submissions for ever.
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        connection.close()
+        raise InvalidInput(
+            f"The state database's encoding is {encoding}.",
+            "Create it with ENCODING 'UTF8' TEMPLATE template0.",
+        )
+    return connection

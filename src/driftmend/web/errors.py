@@ -1,5 +1,6 @@
 """One shape for every error: {"error": {"code", "message", "hint", "field"}}."""
 
+import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -11,7 +12,10 @@ from starlette.exceptions import HTTPException
 
 from driftmend.access.tokens import Unauthenticated
 from driftmend.errors import Conflict, DriftmendError, Forbidden, NotFound, Unavailable
+from driftmend.state import StateUnavailable
 from driftmend.web.responses import Json
+
+log = logging.getLogger("driftmend.web")
 
 _STATUSES = {Unauthenticated: 401, Forbidden: 403, NotFound: 404, Conflict: 409, Unavailable: 503}
 _CODES = {400: "invalid_input", 401: "unauthenticated", 413: "too_large", 500: "internal", 503: "unavailable"}
@@ -46,6 +50,10 @@ def status_of(error: DriftmendError) -> int:
 
 
 async def refused(_: Request, error: DriftmendError) -> Json:
+    if isinstance(error, StateUnavailable):
+        # The cause names a server and a user, and nobody can have been authenticated.
+        log.error("the state is unavailable", extra={"cause": error.cause})
+        return error_response(503, "The state database cannot be used.", "The server's log has the cause.")
     return error_response(status_of(error), error.cause, error.hint, getattr(error, "field", None))
 
 

@@ -38,6 +38,7 @@ _TLS_FLAGS = {
 _OPTIONS = {"ssl_mode", "sslmode", "ssl_ca", "ssl_cert", "ssl_key", "ssl_key_password", "unix_socket"}
 _OPTIONS |= {"connect_timeout", "charset", *(name for name, _ in _TLS_FLAGS)}
 _LOST = {0, 1053, 1152, 1153, 1158, 1159, 1160, 1161, 1927, 2006, 2013, 2014, 2055, 4031}
+_FULL = {1021, 1114}
 _DENIED = {1044, 1045, 1142, 1143, 1227, 1290}
 _BAD_VALUE = {1264, 1265, 1292, 1366, 1367, 1406, 1525}
 _CUT_SHORT = {1260, 1301}
@@ -272,6 +273,8 @@ class MySqlSession(Session):
             if code in _LOST or not self.connection.open:
                 hint = "Check the server and the network, then run it again."
                 raise Unavailable(f"Lost the connection to {self._url}: {text or 'closed'}", hint) from None
+            if code in _FULL:
+                raise Unavailable(f"{self._url} has no room: {text}", "Check its disk.") from None
             if code in _DENIED:
                 raise Denied(text, f"Grant the privilege to {self._url.user}.") from None
             if code in (1205, 1213):

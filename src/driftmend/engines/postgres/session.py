@@ -181,6 +181,8 @@ class PostgresSession(Session):
             if self.connection.closed or state.startswith(("08", "57P")):
                 hint = "Check the server and the network, then run it again."
                 raise Unavailable(f"Lost the connection to {self._url}: {text}", hint) from None
+            if state == "53100":
+                raise Unavailable(f"{self._url} has no room: {text}", "Check its disk.") from None
             if state == "42501":
                 if "row-level security" in text:
                     hint = "It may hide rows from this user. Use the table's owner or a role with BYPASSRLS."

@@ -5,6 +5,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from driftmend.engines.catalog import Column, ForeignKey, Kind, Row, Table, TableName, Trigger
 from driftmend.engines.database import Database
@@ -35,6 +36,10 @@ _KINDS = {
 
 class Engine(Database):
     has_schemas = False
+
+    @cached_property
+    def _joined(self) -> dict[Database, SqliteSession]:
+        return {}
 
     def _open(self) -> Session:
         return SqliteSession(existing_file(self.url), self.writable)
@@ -150,9 +155,17 @@ class Engine(Database):
     def unmatched_keys(
         self, scan: Scan, key_size: int, other: Database, other_scan: Scan
     ) -> Iterator[tuple[int, list[Row]]] | None:
-        if not isinstance(other, Engine):
+        if not isinstance(other, Engine) or other is self or other._encoding != self._encoding:
             return None
-        return join.unmatched_keys(self, scan, key_size, existing_file(other.url), other_scan)
+        # Kept, since each new connection parses both files' whole schemas.
+        if other not in self._joined:
+            self._joined[other] = join.attach(existing_file(self.url), existing_file(other.url))
+        return join.unmatched_keys(self, scan, key_size, self._joined[other], other_scan)
+
+    def close(self) -> None:
+        while self._joined:
+            self._joined.popitem()[1].close()
+        super().close()
 
     def read_only_reason(self) -> str | None:
         return file_write_problem(self.url)

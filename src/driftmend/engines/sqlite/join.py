@@ -1,7 +1,6 @@
 """Two SQLite files can be compared inside one connection, several times faster than by their lines."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,17 +9,16 @@ from driftmend.engines.database import Database
 from driftmend.engines.dialect import Scan
 from driftmend.engines.lines import nest
 from driftmend.engines.reader import Reader
-from driftmend.engines.session import Rejected
 from driftmend.engines.sqlite.dialect import text_literal
 from driftmend.engines.sqlite.session import SqliteSession
-from driftmend.engines.urls import existing_file
 
 _ROWS_A_QUERY = 20_000
 
 
 def unmatched_keys(
-    database: Database, scan: Scan, key_size: int, other_file: Path, other: Scan
+    database: Database, scan: Scan, key_size: int, session: SqliteSession, other: Scan
 ) -> Iterator[tuple[int, list[Row]]] | None:
+    """`session` is from `attach`."""
     sql = database.dialect
     ours, theirs = (
         [f"{table}.{sql.quote(field.column.name)}" for field in each.fields]
@@ -33,29 +31,23 @@ def unmatched_keys(
     attached = sql.name(replace(other.table, name=TableName("other", other.table.name.name)))
     query = f"SELECT {', '.join(ours[:key_size])} FROM {sql.table(scan.table)}"
     unmatched = f"NOT EXISTS (SELECT 1 FROM {attached} AS driftmend_twin WHERE {condition})"
-    try:
-        with _attached(database, other_file) as session:
-            plan = [row[-1] for row in session.execute(f"EXPLAIN QUERY PLAN {query}{sql.where(unmatched)}")]
-    except Rejected:  # their text encodings differ
-        plan = []
+    plan = [row[-1] for row in session.execute(f"EXPLAIN QUERY PLAN {query}{sql.where(unmatched)}")]
     if not any(step.startswith("SEARCH driftmend_twin") and "AUTOMATIC" not in step for step in plan):
         return None
 
     def pieces() -> Iterator[tuple[int, list[Row]]]:
-        with _attached(database, other_file) as session:
-            for span in (span for spans in Reader(database, scan).ranges(_ROWS_A_QUERY) for span in spans):
-                within = sql.within(scan, span)
-                rows = session.execute(f"SELECT count(*) FROM {sql.table(scan.table)}{sql.where(*within)}")
-                yield rows[0][0], session.execute(query + sql.where(*within, unmatched))
+        for span in (span for spans in Reader(database, scan).ranges(_ROWS_A_QUERY) for span in spans):
+            within = sql.within(scan, span)
+            rows = session.execute(f"SELECT count(*) FROM {sql.table(scan.table)}{sql.where(*within)}")
+            yield rows[0][0], session.execute(query + sql.where(*within, unmatched))
 
     return pieces()
 
 
-@contextmanager
-def _attached(database: Database, other_file: Path) -> Iterator[SqliteSession]:
-    with closing(SqliteSession(existing_file(database.url), writable=False)) as session:
-        session.execute(f"ATTACH {text_literal(other_file.as_uri() + '?mode=ro')} AS other")
-        yield session
+def attach(file: Path, other_file: Path) -> SqliteSession:
+    session = SqliteSession(file, writable=False)
+    session.execute(f"ATTACH {text_literal(other_file.as_uri() + '?mode=ro')} AS other")
+    return session
 
 
 def _all_of(conditions: Sequence[str]) -> str:

@@ -2,15 +2,17 @@
 
 from typing import Any
 
+import sqlalchemy as sa
+
 from driftmend.access.actors import Actor
 from driftmend.engines.catalog import TableName
-from driftmend.repairs import records
+from driftmend.repairs import old_values, records
 from driftmend.repairs.keys.description import describe_outcome, describe_plan
 from driftmend.repairs.keys.plan import KeyPlan
 from driftmend.repairs.keys.recording import carry_out, reopened
 from driftmend.repairs.keys.resync import resync
 from driftmend.repairs.keys.undo import undo
-from driftmend.repairs.kinds import RepairKind
+from driftmend.repairs.kinds import Action, RepairKind
 from driftmend.repairs.records import Repair
 from driftmend.repairs.states import RepairState
 from driftmend.state import State
@@ -35,6 +37,9 @@ class KeyRepairs(RepairKind):
 
     def undo(self, state: State, actor: Actor, repair: Repair) -> tuple[str | None, dict[str, Any]]:
         return undo(state, repair, stored_plan(state, repair))
+
+    def offers(self, db: sa.Connection, repair: Repair, action: Action) -> bool:
+        return action != "undo" or old_values.are_kept(db, repair)
 
     def describe(self, state: State, repair: Repair) -> list[str]:
         undone = ["The repair that was undone:"] * (repair.state is RepairState.UNDONE)
