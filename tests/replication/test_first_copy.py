@@ -1,10 +1,13 @@
 """Creating a target's tables, and filling them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from driftmend.errors import Unavailable
 from driftmend.replication import applying, copying
 from tests.replication.flow import NEEDS_RESYNC
+from tests.servers.process import wait_until
 
 
 @pytest.mark.parametrize(
@@ -134,3 +137,26 @@ def test_a_row_whose_sqlite_key_is_null_is_copied(make_flow):
     flow = make_flow()
     flow.source.run("INSERT INTO notes VALUES (NULL, 'none')")
     flow.start().assert_following()
+
+
+def test_a_source_that_stalls_within_a_copy_does_not_stop_the_other_threads(make_flow):
+    """The copy has begun with the first rows. The last waits for a lock that another thread holds."""
+    schema = [
+        "CREATE TABLE orders (id int PRIMARY KEY, body text)",
+        "INSERT INTO orders SELECT n, repeat('x', 200) FROM generate_series(1, 300) AS n",
+    ]
+    flow = make_flow("postgres", "log", "postgres", schema=schema)
+    waits = "CASE WHEN id = 300 THEN pg_advisory_xact_lock_shared(7)::text ELSE '' END = ''"
+    flow.create("--capture=log", "--where", waits, "--target-where", "true", "--statement-timeout", 30)
+    with flow.source.connect() as holder, ThreadPoolExecutor(1) as executor:
+        holder.execute("SELECT pg_advisory_lock(7)")
+
+        def release():
+            waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND objid = 7"
+            wait_until(lambda: holder.execute(waiting).fetchone())
+            holder.execute("SELECT pg_advisory_unlock(7)")
+
+        released = executor.submit(release)
+        flow.apply()
+        released.result()
+    assert (flow.table()["phase"], flow.target.value("SELECT count(*) FROM orders")) == ("streaming", 300)

@@ -148,3 +148,14 @@ def test_an_error_in_the_midst_of_mysql_rows_is_not_taken_for_their_end(make_flo
     flow.start("--options", options).change("UPDATE orders SET qty = IF(id = 300, 9999, 0)")
     assert "out of range" in flow.table()["reason"]
     assert flow.target.value("SELECT count(*) FROM orders") == 300
+
+
+@pytest.mark.parametrize("source", ["postgres", "sqlite"])
+def test_runs_of_keys_are_written_and_no_row_between_them(make_flow, source):
+    flow = make_flow(source, "trigger", "postgres").start()
+    flow.target.run("INSERT INTO orders VALUES (3000, -1)", "UPDATE orders SET qty = -1 WHERE id = 2")
+    new = ", ".join(f"({n}, {n})" for n in range(301, 6000) if n != 3000)
+    flow.change(f"INSERT INTO orders VALUES {new}", "DELETE FROM orders WHERE id IN (1, 3, 4500)")
+    assert flow.target.run("SELECT id FROM orders WHERE qty < 0 ORDER BY id") == [(2,), (3000,)]
+    rest = "SELECT * FROM orders WHERE id NOT IN (2, 3000) ORDER BY id"
+    assert flow.target.run(rest) == flow.source.run(rest)

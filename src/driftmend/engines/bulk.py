@@ -3,7 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from driftmend.engines import engine_module
@@ -41,9 +41,18 @@ class Bulk(ABC):
         return False
 
     def pipe(
-        self, session: Session, table: Table, columns: Sequence[Columns], origin: Database, rows: str
+        self,
+        session: Session,
+        table: Table,
+        columns: Sequence[Columns],
+        origin: Database,
+        rows: str,
+        first: Sequence[str],
     ) -> int:
-        """Insert `origin`'s rows without looking at them, and count them. `rows` is what follows FROM."""
+        """Insert `origin`'s rows without looking at them, and count them. `rows` is what follows FROM.
+
+        The `first` statements are run before, while `origin` is already being read.
+        """
         raise NotImplementedError
 
     def copy_text(self, columns: Sequence[Column], rows: str) -> Generator[bytearray, None, None]:
@@ -77,8 +86,13 @@ class Bulk(ABC):
 
     def among(self, key: Sequence[Column], keys: Sequence[Row]) -> str:
         if len(key) == 1 and key[0].kind is Kind.INT and (numbers := plain_integers(keys)):
-            return f"{self.sql.quote(key[0].name)} IN ({numbers})"
+            return self.among_numbers(key[0], numbers)
         return self.sql.key_in(key, keys)
+
+    def among_numbers(self, column: Column, numbers: list[int] | range) -> str:
+        if isinstance(numbers, range):
+            return f"{self.sql.quote(column.name)} BETWEEN {numbers[0]} AND {numbers[-1]}"
+        return f"{self.sql.quote(column.name)} IN ({str(numbers)[1:-1]})"
 
     def create(self, name: TableName, types: Mapping[str, str], key: Sequence[str]) -> None:
         """Only the key is constrained: the source has checked the rest."""
@@ -117,10 +131,10 @@ def create_file(url: Url) -> None:
     engine_module(url, "bulk").create_file(url.path)
 
 
-def plain_integers(keys: Sequence[Row]) -> str | None:
-    """One-column keys as a list, if all are whole numbers."""
-    values = [key[0] for key in keys]
-    return str(values)[1:-1] if set(map(type, values)) == {int} else None
+def plain_integers(keys: Iterable[Row]) -> list[int] | None:
+    """The values of one-column keys, if all are whole numbers."""
+    values: list[Any] = [key[0] for key in keys]
+    return values if set(map(type, values)) == {int} else None
 
 
 def fetched(cursor: Any) -> Iterator[Rows]:

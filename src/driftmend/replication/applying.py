@@ -35,7 +35,7 @@ from driftmend.state.leases import Lease
 from driftmend.state.tables.pipelines import targets
 from driftmend.state.tables.replication import batches, replicas
 
-_KEYS_AT_ONCE = 60_000
+_KEYS_AT_ONCE = 80_000
 # Keys that we find ourselves are stored in batches that a repair could still take on.
 _KEYS_A_FOUND_BATCH = 1000
 _MOST_ATTEMPTS = 20

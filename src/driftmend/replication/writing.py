@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 from driftmend.comparison.equality import NO_CONVERSION, SOURCE, TARGET
 from driftmend.comparison.pair import Key, KeyForm, Pair
-from driftmend.engines.bulk import bulk_of
+from driftmend.engines.bulk import bulk_of, plain_integers
 from driftmend.engines.catalog import Kind, Row
 from driftmend.engines.database import Database
 from driftmend.engines.link import poll
@@ -14,7 +14,9 @@ from driftmend.engines.session import BadValue, Locked, Rejected, Rows, Session
 from driftmend.errors import Conflict
 from driftmend.replication.carrier import carried, spelled
 
-_NUMBERS_A_STATEMENT = 25_000
+_NUMBERS_A_STATEMENT = 50_000
+# So many consecutive numbers are worth a statement of their own.
+_RUN = 1000
 _KEYS_A_STATEMENT = 2000
 
 
@@ -85,11 +87,12 @@ class Writer:
             )
         )
 
-    def copy(self, session: Session, condition: str | None) -> int:
-        """Insert the source's rows that meet the condition, and count them."""
+    def copy(self, session: Session, condition: str | None, first: Sequence[str] = ()) -> int:
+        """After the `first` statements, insert the source's rows that meet the condition, and count them."""
         if self._pipes:
             rows = self._rows_where(condition)
-            return self._bulk.pipe(session, self._table, self._both, self._source, rows)
+            return self._bulk.pipe(session, self._table, self._both, self._source, rows, first)
+        session.execute_all(first)
         count = 0
         with closing(self._fetch(condition)) as parts:
             for part in parts:
@@ -101,20 +104,30 @@ class Writer:
         """Delete every row if the source has none, and say so."""
         if self._source.read(f"SELECT 1 FROM {self._rows_where(None)} LIMIT 1"):
             return False
-        sql = self._target.dialect
-        session.execute(f"DELETE FROM {sql.table(self._table)}{sql.where(self.pair.filters[TARGET])}")
+        session.execute(self._deleting(None))
         return True
 
     def apply(self, session: Session, keys: Collection[Row]) -> None:
-        numbered = self._numbered and {type(value) for key in keys for value in key} == {int}
-        if self._own or self._in_place or not (numbered or self._alike):
+        if self._own or self._in_place or not (parts := self._conditions(keys)):
             self._apply_found(session, keys)
             return
-        parts = list(in_parts(sorted(keys) if numbered else list(keys)))
-        for part in parts:
-            self._delete(session, part)
-        for part in parts:
-            self.copy(session, self._among(part))
+        deletes = [self._deleting(condition) for _, condition in parts]
+        for at, (condition, _) in enumerate(parts):
+            self.copy(session, condition, () if at else deletes)
+
+    def _conditions(self, keys: Collection[Row]) -> list[tuple[str, str]]:
+        """For the source and for the target, in parts. Empty unless both sides spell the keys alike."""
+        if self._numbered and len(self._key) == 1 and (numbers := plain_integers(keys)):
+            [source], [target] = self.pair.key_columns(SOURCE), self._key
+            return [
+                (self._reading.among_numbers(source, part), self._bulk.among_numbers(target, part))
+                for part in _in_runs(sorted(numbers))
+            ]
+        numbered = self._numbered and {type(value) for key in keys for value in key} == {int}
+        if not (numbered or self._alike):
+            return []
+        parts = in_parts(sorted(keys) if numbered else list(keys))
+        return [(self._among(part), self._bulk.among(self._key, part)) for part in parts]
 
     def source_keys(self, keys: Collection[Row]) -> Iterator[Row]:
         """Those of the keys that the source has."""
@@ -205,9 +218,11 @@ class Writer:
         return [] if _try(session, statements) else [each for each in statements if not _try(session, [each])]
 
     def _delete(self, session: Session, keys: Sequence[Row]) -> None:
+        session.execute(self._deleting(self._bulk.among(self._key, keys)))
+
+    def _deleting(self, condition: str | None) -> str:
         sql = self._target.dialect
-        where = sql.where(self._bulk.among(self._key, keys), self.pair.filters[TARGET])
-        session.execute(f"DELETE FROM {sql.table(self._table)}{where}")
+        return f"DELETE FROM {sql.table(self._table)}{sql.where(condition, self.pair.filters[TARGET])}"
 
     def _among(self, keys: Sequence[Row]) -> str:
         return self._reading.among(self.pair.key_columns(SOURCE), keys)
@@ -226,6 +241,21 @@ def in_parts(keys: list[Row], size: int | None = None) -> Iterator[list[Row]]:
     numbers = keys and len(keys[0]) == 1 and type(keys[0][0]) is int
     size = size or (_NUMBERS_A_STATEMENT if numbers else _KEYS_A_STATEMENT)
     return (keys[at : at + size] for at in range(0, len(keys), size))
+
+
+def _in_runs(numbers: list[int]) -> list[list[int] | range]:
+    """Sorted, distinct numbers in parts. New rows often make a range, which is read at one go."""
+    scattered: list[int] = []
+    runs: list[range] = []
+    for at in range(0, len(numbers), _RUN):
+        part = numbers[at : at + _RUN]
+        if part[-1] - part[0] != _RUN - 1 or len(part) < _RUN:
+            scattered += part
+        else:
+            start = runs.pop().start if runs and runs[-1].stop == part[0] else part[0]
+            runs.append(range(start, part[-1] + 1))
+    size = _NUMBERS_A_STATEMENT
+    return [*(scattered[at : at + size] for at in range(0, len(scattered), size)), *runs]
 
 
 def _try(session: Session, statements: list[str]) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pymysql
+from pymysql.constants import CR
 
 from driftmend.engines.mysql.session import MySqlSession
 
@@ -48,7 +49,7 @@ def _rows(connection: Any) -> Iterator[tuple[bytearray, list[int]]]:
         try:
             data += connection._rfile.read1(_BYTES_A_BLOCK)
         except OSError as error:
-            raise pymysql.OperationalError(pymysql.constants.CR.CR_SERVER_LOST, str(error)) from None
+            raise pymysql.OperationalError(CR.CR_SERVER_LOST, str(error)) from None
         last = len(data) - 4
         while at <= last:
             starts.append(at)

@@ -1,7 +1,11 @@
 """Bulk reads and writes in PostgreSQL."""
 
-from collections.abc import Generator, Iterator, Sequence
+import selectors
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
+from itertools import chain
 
 from xxhash import xxh3_64_intdigest
 
@@ -13,7 +17,6 @@ from driftmend.engines.bulk import (
     fetched,
     integer_digits,
     is_time_of_day,
-    plain_integers,
 )
 from driftmend.engines.capture import Problem
 from driftmend.engines.catalog import Column, Kind, Row, Table, TableName
@@ -32,6 +35,7 @@ _TYPES = {
     Kind.DATE: "date",
 }
 _BYTES_A_WRITE = 1 << 17
+_BYTES_AHEAD = 16 << 20
 
 
 class Loader(Bulk):
@@ -49,14 +53,14 @@ class Loader(Bulk):
             return "timestamptz" if column.zoned else "timestamp"
         return "time" if is_time_of_day(column, origin) else _TYPES.get(column.kind, "text")
 
-    def among(self, key: Sequence[Column], keys: Sequence[Row]) -> str:
-        if len(key) == 1 and key[0].kind is Kind.INT and (numbers := plain_integers(keys)):
-            limit = 1 << {"smallint": 15, "integer": 31}.get(key[0].base, 63)
-            if min(keys) < (-limit,) or max(keys) >= (limit,):
-                numbers = plain_integers([each for each in keys if (-limit,) <= each < (limit,)]) or ""
-            # One constant is parsed many times faster than a list of them.
-            return f"{self.sql.quote(key[0].name)} = ANY ('{{{numbers}}}'::{key[0].base}[])"
-        return self.sql.key_in(key, keys)
+    def among_numbers(self, column: Column, numbers: list[int] | range) -> str:
+        if isinstance(numbers, range):
+            return super().among_numbers(column, numbers)
+        limit = 1 << {"smallint": 15, "integer": 31}.get(column.base, 63)
+        if min(numbers) < -limit or max(numbers) >= limit:
+            numbers = [each for each in numbers if -limit <= each < limit]
+        # One constant is parsed many times faster than a list of them.
+        return f"{self.sql.quote(column.name)} = ANY ('{{{str(numbers)[1:-1]}}}'::{column.base}[])"
 
     def fetch(self, session: Session, query: str) -> Iterator[Rows]:
         assert isinstance(session, PostgresSession)
@@ -86,7 +90,13 @@ class Loader(Bulk):
         )
 
     def pipe(
-        self, session: Session, table: Table, columns: Sequence[Columns], origin: Database, rows: str
+        self,
+        session: Session,
+        table: Table,
+        columns: Sequence[Columns],
+        origin: Database,
+        rows: str,
+        first: Sequence[str],
     ) -> int:
         if origin.url.engine != "postgres":
             form, blocks = "", bulk_of(origin).copy_text([theirs for theirs, _ in columns], rows)
@@ -99,9 +109,11 @@ class Loader(Bulk):
             blocks = _copy_out(origin, f"COPY (SELECT {selected} FROM {rows}) TO STDOUT{form}")
         assert isinstance(session, PostgresSession)
         cursor, copy_in = session.connection.cursor(), self._copy_in(table, [ours for _, ours in columns])
-        with session._translated(), closing(blocks), cursor.copy(copy_in + form.encode()) as copy:
-            for block in blocks:
-                copy.write(block)
+        with session._translated(), closing(blocks):
+            ahead = _read_during(blocks, partial(session.execute_all, first)) if first else []
+            with cursor.copy(copy_in + form.encode()) as copy:
+                for block in chain(ahead, blocks):
+                    copy.write(block)
         return cursor.rowcount
 
     def begin(self, session: Session) -> None:
@@ -185,19 +197,36 @@ def _lock_number(name: str) -> int:
     return xxh3_64_intdigest(name.encode()) >> 1
 
 
+def _read_during(blocks: Iterator[bytearray], work: Callable[[], None]) -> list[bytearray]:
+    ahead, size = [], 0
+    with ThreadPoolExecutor(1) as executor:
+        working = executor.submit(work)
+        while not working.done() and size < _BYTES_AHEAD and (block := next(blocks, None)):
+            ahead.append(block)
+            size += len(block)
+        working.result()
+    return ahead
+
+
 def _copy_out(origin: Database, statement: str) -> Generator[bytearray, None, None]:
     with origin.session() as session:
         assert isinstance(session, PostgresSession)
-        with session._reading():
-            session.execute(session._begin_read)
+        with session._reading(), selectors.DefaultSelector() as selector:
             libpq = session.connection.pgconn
-            libpq.exec_(statement.encode())
+            selector.register(libpq.socket, selectors.EVENT_READ)
+            libpq.exec_(f"{session._begin_read}; {statement}".encode())
             # Straight from libpq, as psycopg's own loop costs more for each row than both servers do.
             take, block = libpq.get_copy_data, bytearray()
             if libpq.error_message.strip():
                 raise Rejected(libpq.get_error_message().partition("\n")[0].removeprefix("ERROR:").strip())
-            while (row := take(0))[0] > 0:
-                block += row[1]
+            while True:
+                while (row := take(1))[0] > 0:
+                    block += row[1]
+                if row[0] < 0:
+                    break
+                # If libpq did the waiting, every other thread of the process would stand still.
+                selector.select()
+                libpq.consume_input()
                 if len(block) > _BYTES_A_WRITE:
                     yield block
                     block = bytearray()

@@ -55,6 +55,8 @@ def upgrade() -> None:
         sa.Column("stage", sa.Text(), nullable=False),
         sa.Column("overwrite", sa.Boolean(), nullable=False),
         sa.Column("shape", sa.JSON(none_as_null=True)),
+        sa.Column("reads", sa.Text()),
+        sa.Column("writes", sa.Text()),
         sa.Column("sealed_cursor", sa.LargeBinary()),
         sa.Column("rows_copied", sa.BigInteger(), nullable=False),
         sa.Column("rows_estimate", sa.BigInteger(), nullable=False),
