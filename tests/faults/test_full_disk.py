@@ -1,13 +1,15 @@
-"""A server with the embedded state whose files can no longer be written."""
+"""A full disk under the embedded state, and under a target."""
 
 import resource
 
 import httpx
+import pytest
 
 from driftmend import clock
 from driftmend.state.tables.pipelines import pipelines
 from tests.intake.site import Site
-from tests.pipelines.shop import Shop, states
+from tests.pipelines.shop import NOT_COMPLETED, SCHEMA, Shop, states
+from tests.replication.flow import FAILING, Flow
 from tests.servers.process import wait_until
 from tests.servers.service import Service
 
@@ -65,3 +67,42 @@ def test_a_full_disk_refuses_posts_and_writes_no_row_and_all_goes_on_when_there_
     assert set(statuses) == {202, 503}
     stored = sorted(row["number"] for row in site.rows("events"))
     assert stored == [number for number, status in enumerate(statuses) if status == 202]
+
+
+def refuse_writes(db):
+    """What each server answers when its disk is full. Returns the statement that makes room."""
+    if db.engine == "postgres":
+        full = "BEGIN RAISE disk_full; END"
+        db.run(f"CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS '{full}'")
+        db.run(
+            "CREATE TRIGGER full_disk BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION full_disk()",
+            "ALTER TABLE orders ENABLE ALWAYS TRIGGER full_disk",
+        )
+        return "DROP TRIGGER full_disk ON orders"
+    full = "SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1114, MESSAGE_TEXT = 'The table is full'"
+    db.run(f"CREATE TRIGGER full_disk BEFORE UPDATE ON orders FOR EACH ROW {full}")
+    return "DROP TRIGGER full_disk"
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mysql"])
+def test_a_cycle_goes_on_by_itself_when_its_target_has_room_again(cli, travel, make_db, engine):
+    shop = Shop(cli, travel, make_db("sqlite"), make_db(engine)).create("--settle", 0)
+    shop.repair_all(keys=2)
+    shop.damage(3)
+    make_room = refuse_writes(shop.target)
+    assert states(shop.next_run()) == ["running", "queued"]
+    assert "has no room" in shop.alerts()[NOT_COMPLETED]
+    shop.target.run(make_room)
+    assert (states(shop.work()), shop.damaged(), shop.alerts()) == (["verified"] * 2, 0, {})
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mysql"])
+def test_a_stream_goes_on_by_itself_when_its_target_has_room_again(cli, travel, make_db, engine):
+    flow = Flow(cli, travel, "trigger", make_db("sqlite"), make_db(engine), schema=SCHEMA).start()
+    make_room = refuse_writes(flow.target)
+    flow.source.run("UPDATE orders SET qty = 0 WHERE id = 1")
+    cli("work", "--once")
+    assert "has no room" in flow.alerts()[FAILING]
+    flow.target.run(make_room)
+    flow.apply()
+    flow.assert_following()
