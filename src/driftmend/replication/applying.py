@@ -112,7 +112,8 @@ class Applier:
             if replica.sealed_cursor
             else None
         )
-        rows, throttle = self._span_rows.get(replica.id, copying.FIRST_ROWS), self._stream.options.throttle
+        rows = self._span_rows.get(replica.id) or copying.first_size(writer.pair)
+        throttle = self._stream.options.throttle
         rows = min(rows, throttle or rows)
         try:
             span = copying.next_span(writer.pair, start, rows)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from driftmend.comparison.equality import SOURCE
+from driftmend.comparison.equality import SOURCE, TARGET
 from driftmend.comparison.pair import Pair
 from driftmend.engines.bulk import bulk_of
 from driftmend.engines.catalog import Row
@@ -11,6 +11,7 @@ from driftmend.engines.dialect import Scan
 from driftmend.engines.session import Rows
 
 FIRST_ROWS = 20_000
+_LEAST_ROWS = 100
 _MOST_ROWS = 1_000_000
 # The target's other tables wait for this long, and so does the source's clean-up of old rows.
 _SECONDS = 0.7
@@ -36,8 +37,13 @@ def next_span(pair: Pair, start: Row | None, rows: int) -> Span:
     return Span(" AND ".join(conditions) or None, end)
 
 
+def first_size(pair: Pair) -> int:
+    """Rows may be huge. A file costs no round trips, and DuckDB holds a whole transaction in memory."""
+    return min(FIRST_ROWS, _LEAST_ROWS) if pair.databases[TARGET].url.engine == "duckdb" else FIRST_ROWS
+
+
 def next_size(rows: int, seconds: float) -> int:
-    return max(100, min(_MOST_ROWS, rows * 8, int(rows * _SECONDS / max(seconds, 0.001))))
+    return max(_LEAST_ROWS, min(_MOST_ROWS, rows * 8, int(rows * _SECONDS / max(seconds, 0.001))))
 
 
 def with_null_keys(pair: Pair) -> str | None:
