@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from driftmend.cli.output import JsonFlag, WorkspaceOption, YesFlag, confirm, print_table, say
+from driftmend.cli.output import JsonFlag, WorkspaceOption, YesFlag, confirm, counted, print_table, say
 from driftmend.cli.session import LimitOption, enter, report, report_list
 from driftmend.cli.writers import (
     FormatOption,
@@ -200,9 +200,10 @@ def erase(
     done = erasing.erase(
         *enter(workspace), name, ids=ids or (), where=wanted, everything=everything, held_only=held
     )
-    lines = ["Erased {rows:,} rows, {held:,} held rows and {events:,} submitted events.".format(**done)]
+    erased = f"{counted(done['rows'], 'row')}, {counted(done['held'], 'held row')}"
+    lines = [f"Erased {erased} and {counted(done['events'], 'submitted event')}."]
     if done["eventsKept"]:
-        lines.append(f"Kept {done['eventsKept']:,} events that other rows come from or wait on.")
+        lines.append(f"Kept {counted(done['eventsKept'], 'event')} that other rows come from or wait on.")
     report(done, as_json, *lines, *scrub_lines(done))
 
 

@@ -4,7 +4,7 @@ import typer
 
 from driftmend import oneoff
 from driftmend.cli.choices import Source, Target, with_choices
-from driftmend.cli.output import Exit, JsonFlag, print_json, say
+from driftmend.cli.output import Exit, JsonFlag, counted, print_json, say
 from driftmend.cli.pipeline_doctor import check_replication
 from driftmend.comparison.diagnosis import Diagnosis, diagnose
 from driftmend.engines import connect_pair
@@ -42,7 +42,7 @@ def _print(found: Diagnosis) -> None:
     for name, server in zip(("Source", "Target"), found.servers, strict=True):
         say(f"{name}: {server['version']} at {server['url']}")
     for link in found.links:
-        say(f"Link: {link['link']}, for {len(link['tables'])} table(s). {_lag(link)}")
+        say(f"Link: {link['link']}, for {counted(len(link['tables']), 'table')}. {_lag(link)}")
     for job in ("compare", "repair"):
         findings = [each for each in found.findings if each.needed_for == job]
         say("", f"{job.capitalize()}: {'ready' if found.ready(job) else 'not ready'}")

@@ -4,7 +4,7 @@ import typer
 
 from driftmend import oneoff
 from driftmend.cli.choices import Source, Target, with_choices
-from driftmend.cli.output import Exit, JsonFlag, WorkspaceOption, YesFlag, confirm, print_json, say
+from driftmend.cli.output import Exit, JsonFlag, WorkspaceOption, YesFlag, confirm, counted, print_json, say
 from driftmend.cli.reporting import confirmation_text, progress_bar, stop
 from driftmend.comparison.report import Report
 from driftmend.repairs.keys.description import describe_outcome, describe_plan
@@ -41,7 +41,7 @@ def repair(
                     "If something else replicates to the target, stop and use --settle or --heartbeat.",
                     err=True,
                 )
-            return confirm(f"Write {len(plan):,} key(s) to {report.target.url}?", yes=False)
+            return confirm(f"Write {counted(len(plan), 'key')} to {report.target.url}?", yes=False)
 
         result = oneoff.repair(
             source,

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from driftmend.cli.output import print_table, printable, say
+from driftmend.cli.output import counted, print_table, printable, say
 from driftmend.comparison.report import Difference, Report, Shown, TableReport, key_text, shortened
 from driftmend.comparison.run import OnProgress, Progress
 
@@ -128,9 +128,6 @@ def _value(own: Shown | None, other: Shown | None, name: str) -> str:
 
 
 def _summary(report: Report) -> str:
-    def counted(count: int, noun: str) -> str:
-        return f"{count:,} {noun}{'s' * (count != 1)}"
-
     tables = report.tables
     if report.verdict == "match":
         return (

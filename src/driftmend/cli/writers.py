@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from driftmend.cli.output import JsonFlag, WorkspaceOption, YesFlag, confirm, print_table, say
+from driftmend.cli.output import JsonFlag, WorkspaceOption, YesFlag, confirm, counted, print_table, say
 from driftmend.cli.session import LimitOption, enter, report, report_list
 from driftmend.contracts.jsontext import dump_ascii, dump_json
 from driftmend.intake import erasing, publishing, writer_views
@@ -164,7 +164,7 @@ def add_shared_commands(app: typer.Typer, family: Family) -> None:
         if not confirm(f"Erase submission {submission} for good?", yes):
             raise typer.Exit(1)
         done = erasing.erase_submission(*enter(workspace), family, name, submission)
-        report(done, as_json, f"Erased {done['events']:,} events.", *scrub_lines(done))
+        report(done, as_json, f"Erased {counted(done['events'], 'event')}.", *scrub_lines(done))
 
     @app.command("delete")
     def delete(
