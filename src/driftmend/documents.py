@@ -1,8 +1,10 @@
 """Reading the YAML and JSON files that users write."""
 
+import json
 import re
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import yaml
 
@@ -10,6 +12,20 @@ from driftmend.errors import InvalidInput
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 64
+
+_NO_BREAK = "Replace the no-break space with an ordinary one."
+# Text pasted from a web page or a word processor. YAML would take these marks as part of the name.
+_PASTED = {
+    re.compile("^\xa0|:\xa0|\xa0$"): ("has a no-break space", _NO_BREAK),
+    re.compile("^[\u2018\u201c\u201e]"): ("starts with a curly quote", "Put it in straight quotes."),
+}
+# The parser's own words for these name no cause.
+_HINTS = {
+    r"^ *\t": "Indent with spaces, not tabs.",
+    r"^```": "Remove the lines of backticks around the document.",
+    r"^\s*/[/*]": "Remove the comment: JSON has none, and YAML's start with #.",
+    "^ *\xa0|[:-]\xa0": _NO_BREAK,
+}
 
 
 def read_file(path: Path) -> bytes:
@@ -23,15 +39,44 @@ def read_file(path: Path) -> bytes:
     return data
 
 
+class _Slip(yaml.MarkedYAMLError):
+    """Valid YAML that is hardly what was meant. Its `note` is the hint."""
+
+    def __init__(self, node: yaml.Node, problem: str, hint: str) -> None:
+        super().__init__(None, None, f"{node.value[:60]!r} {problem}", node.start_mark, hint)
+
+
+def _is_unquoted(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and not node.style
+
+
+def _check_pasted(node: yaml.Node) -> None:
+    for pattern, (problem, hint) in _PASTED.items():
+        if _is_unquoted(node) and pattern.search(node.value):
+            raise _Slip(node, problem, hint)
+
+
 class _Loader(yaml.CSafeLoader):
-    """Refuses a repeated key, which YAML would settle silently in favour of the last."""
+    """Refuses the slips that YAML would settle silently, such as a repeated key."""
+
+    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
+        for item in node.value if isinstance(node, yaml.SequenceNode) else ():
+            _check_pasted(item)
+        return super().construct_sequence(node, deep)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            _check_pasted(key)
+            if key.value != "description":
+                _check_pasted(value)
+            # {maximum: 1,000} is a maximum of 1 and a key 000, and {type:integer} is one key.
+            if node.flow_style and _is_unquoted(key) and _is_unquoted(value) and not value.value:
+                hint = "In braces, a colon needs a space after it, and a comma ends an unquoted value."
+                raise _Slip(key, "is a key with no value", hint)
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise yaml.MarkedYAMLError(None, None, f"{key.value!r} is given twice", key.start_mark)
+                    raise _Slip(key, "is given twice", "Keep one of them.")
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
@@ -51,6 +96,10 @@ for _tag, _pattern in {
 class _Dumper(yaml.SafeDumper):
     yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
 
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        looks_pasted = any(pattern.search(value) for pattern in _PASTED)
+        return super().represent_scalar(tag, value, '"' if looks_pasted else style)
+
 
 def dump_document(document: Any) -> str:
     """YAML that `parse_document` reads back as the same value."""
@@ -58,17 +107,54 @@ def dump_document(document: Any) -> str:
 
 
 def parse_document(data: bytes | str, name: str) -> Any:
-    """Parse YAML, and so JSON. `name` stands for the document in messages."""
+    """Parse JSON or YAML. `name` stands for the document in messages."""
+    # YAML reads most JSON, but refuses an escaped emoji and folds some characters into spaces.
+    with suppress(ValueError, RecursionError):
+        return _parse_json(data)
     try:
         _check_size(data, name)
         return yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f" line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise InvalidInput(f"{name}{place}: {error.problem}", "Correct the YAML.") from None
+        raise InvalidInput(f"{name}{place}: {error.problem}", error.note or _hint(data, error)) from None
     except (yaml.YAMLError, ValueError) as error:
         reason = str(error).splitlines()[0]
         raise InvalidInput(f"{name} is not readable: {reason}", "Save it as UTF-8 text.") from None
+
+
+def _parse_json(data: bytes | str) -> Any:
+    """Raises ValueError for whatever the YAML parser has to read, or to refuse with its place."""
+
+    def refuse(_: object) -> NoReturn:
+        raise ValueError
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        return built if len(built := dict(pairs)) == len(pairs) else refuse(pairs)
+
+    document = json.loads(data, object_pairs_hook=unique, parse_constant=refuse)
+    # Half an emoji has no UTF-8 form, so it could not be stored.
+    json.dumps(document, ensure_ascii=False).encode()
+    level = [document]
+    for _ in range(MAX_DEPTH):
+        level = [
+            part
+            for each in level
+            if isinstance(each, dict | list)
+            for part in (each.values() if isinstance(each, dict) else each)
+        ]
+    return refuse(document) if any(isinstance(each, dict | list) for each in level) else document
+
+
+def _hint(data: bytes | str, error: yaml.MarkedYAMLError) -> str:
+    text = data if isinstance(data, str) else data.decode("utf-8-sig", "replace")
+    at = error.problem_mark.line if error.problem_mark else 0
+    # The parser often notices a slip only on the next line.
+    for line in reversed(text.splitlines()[max(at - 2, 0) : at + 1]):
+        for pattern, hint in _HINTS.items():
+            if re.search(pattern, line):
+                return hint
+    return "Correct the YAML."
 
 
 def _check_size(data: bytes | str, name: str) -> None:

@@ -109,8 +109,8 @@ def test_a_row_is_judged_by_the_contract_that_holds_when_it_commits(site, monkey
         ("kind: event\nwrites: [{dataset: d}]", "Use events or conversations"),
         ("writes: []", "1 to 50 writes"),
         ("writes: [{dataset: d, feilds: {a: a}}]", "Did you mean 'fields'"),
-        ("writes: [{dataset: d, fields: }]", "fields must map"),
-        ("writes: [{dataset: d, fields: {a: }}]", "field a must be a JMESPath"),
+        ("writes: [{dataset: d, fields: null}]", "fields must map"),
+        ("writes: [{dataset: d, fields: {a: null}}]", "field a must be a JMESPath"),
         ("writes: [{dataset: d, fields: {a: first-name}}]", "not valid JMESPath.*double quotes"),
         ("writes: [{dataset: d, when: \"type = 'x'\"}]", "when is not valid JMESPath"),
         ('writes:\n- dataset: d\n  when: type == "order"', "single quotes"),
@@ -250,3 +250,10 @@ def test_a_running_server_sees_each_change_at_once(any_site):
     any_site.do(publishing.delete_writer, "event-pipeline", "in")
     with pytest.raises(NotFound):
         any_site.send("in", {"a": "x"})
+
+
+def test_an_empty_body_is_called_empty_though_curl_labels_it_a_form(site):
+    site.dataset("blank", a="string")
+    site.pipeline("blanks", {"dataset": "blank"})
+    with pytest.raises(InvalidInput, match="The body is empty"):
+        site.send("blanks", b"", {"content-type": "application/x-www-form-urlencoded"})

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import time
 from typing import Any
+from unicodedata import normalize
 from zoneinfo import ZoneInfo
 
 import jsonschema_rs
@@ -179,7 +180,11 @@ def _check_fields(flat: Mapping[str, Any], fields: Mapping[str, Field]) -> None:
             )
     for name in flat.get("required", ()):
         if name not in fields:
-            raise _refuse(f"The contract requires {name!r} but does not declare it.", "Add it to properties.")
+            twins = [each for each in fields if normalize("NFC", each) == normalize("NFC", name)]
+            hint = "Add it to properties."
+            if twins:
+                hint = f"Its accents are encoded in two ways: {name!a} and {twins[0]!a}. Use one of them."
+            raise _refuse(f"The contract requires {name!r} but does not declare it.", hint)
 
 
 def _read_key(schema: Mapping[str, Any], fields: Mapping[str, Field]) -> tuple[str, ...]:

@@ -57,6 +57,10 @@ def too_large(limit: int = MAX_BODY_BYTES) -> TooLarge:
     return TooLarge(f"The body is larger than the limit of {limit:,} bytes.", "Send less at once.")
 
 
+def empty_body() -> InvalidInput:
+    return InvalidInput("The body is empty.", "Send a JSON object, an array of objects, or NDJSON.")
+
+
 def read_body(
     data: bytes, content_type: str, content_encoding: str = "", text_limit: int = MAX_BODY_BYTES
 ) -> Body:
@@ -140,7 +144,7 @@ def _documents(text: str) -> list[Any]:
     events: list[Any] = []
     at = _skip(text, 0)
     if at == len(text):
-        raise InvalidInput("The body is empty.", "Send a JSON object, an array of objects, or NDJSON.")
+        raise empty_body()
     while at < len(text):
         value, at = _DECODER.raw_decode(text, at)
         events += value if isinstance(value, list) else [value]

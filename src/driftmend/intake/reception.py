@@ -11,7 +11,7 @@ from driftmend.access.actors import Actor, Role
 from driftmend.access.tokens import Unauthenticated, authenticate
 from driftmend.errors import DriftmendError, Forbidden, InvalidInput, NotFound
 from driftmend.intake.accepting import Arrival, accept
-from driftmend.intake.bodies import MAX_BODY_BYTES, Body, TooLarge, read_body
+from driftmend.intake.bodies import MAX_BODY_BYTES, Body, TooLarge, empty_body, read_body
 from driftmend.intake.deriving import derive
 from driftmend.intake.events.signatures import delivery_id, is_signed, signature_problem
 from driftmend.intake.pages.posts import submission_from
@@ -199,6 +199,8 @@ def _page_submission(post: Post, page: Writer) -> Submission:
 
 def _event_submission(post: Post, pipeline: Writer) -> Submission:
     body = _body(post)
+    if body.form and not body.names:
+        raise empty_body()
     if body.form:
         raise InvalidInput("An event pipeline takes JSON, and this is a form.", "Send application/json.")
     talk = pipeline.kind == "conversations"

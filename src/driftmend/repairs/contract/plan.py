@@ -1,14 +1,14 @@
 """A plan: the four edits that a repair may make, what they are bound to, and what they give."""
 
 import difflib
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-import yaml
-
 from driftmend.contracts.jsontext import dump_json
 from driftmend.contracts.model import ALIASES, Contract
+from driftmend.documents import dump_document
 from driftmend.intake.events.mapping import EACH, EventMapping, Write
 from driftmend.intake.events.paths import Path
 from driftmend.intake.pages.markup import Page
@@ -141,7 +141,7 @@ def _text(revision: Revision) -> str:
 
 
 def _as_yaml(contract: Contract) -> str:
-    return yaml.safe_dump(yaml.safe_load(dump_json(contract.schema)), sort_keys=False, allow_unicode=True)
+    return dump_document(json.loads(dump_json(contract.schema)))
 
 
 def _diff(title: str, before: str, after: str) -> Iterator[str]:
