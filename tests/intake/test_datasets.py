@@ -282,3 +282,12 @@ def test_kept_values_of_any_name_and_type_fill_their_columns(any_site, monkeypat
     assert any_site.rows("d")[0] == row
     any_site.send("in", {"id": 1})
     assert any_site.rows("d")[0] == dict.fromkeys(row) | {"id": 1}
+
+
+def test_an_erased_submission_is_listed_as_such(site, cli):
+    feed(site, n="integer")
+    site.send("in", {"n": 1})
+    site.send("in", {"n": 2})
+    site.do(erasing.erase, "d", where={"n": "1"})
+    listed = cli("event-pipeline", "submissions", "in").out
+    assert listed.count("erased") == 1 and '"n":2' in listed.replace(" ", "")

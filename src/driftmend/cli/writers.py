@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from functools import partial
+from types import NoneType
 from typing import Annotated, Any
 
 import typer
@@ -138,7 +139,9 @@ def add_shared_commands(app: typer.Typer, family: Family) -> None:
     ) -> None:
         """List what was sent, newest first."""
         columns: dict[str, Any] = {"id": "id", "at": "receivedAt", "mode": "mode"}
-        columns["sent"] = lambda item: dump_json(item["events"])[:200]
+        columns["sent"] = lambda item: (
+            "erased" if set(map(type, item["events"])) == {NoneType} else dump_json(item["events"])[:200]
+        )
         fetch = partial(writer_views.list_submissions, *enter(workspace), family, name)
         if as_json:
             write_json_list(walk(fetch, limit))

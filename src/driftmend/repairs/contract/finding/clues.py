@@ -78,7 +78,8 @@ def _from_markup(scene: Scene, control: Control, vacancy: Vacancy, named: Clue |
             text = "email"
         if weight := _of_wording(scene, text, vacancy, control) * full:
             yield Clue(weight, f"its {what} is {(label if what == 'label' else placeholder)[:60]!r}")
-    identity = attributes.get("id", "")
+    # ASP.NET repeats the name in the id, with those of its containers.
+    identity = "" if "$" in control.name else attributes.get("id", "")
     if identity and not named and (weight := _of_name(scene, identity, vacancy, control) * ENOUGH):
         yield Clue(weight, f"its id is {identity[:60]!r}")
 

@@ -93,7 +93,7 @@ PHRASES = {
     "job title": r"job ?title|occupation|profession|должность",
     "terms": r"terms?( (and )?conditions?| of (use|service))?|tos|agb|cgu|conditions|condiciones|termini"
     r"|regulamin\w*|(i )?agree(ment)?|j accepte|acepto|accetto",
-    "newsletter": r"news ?letters?|subscri(be|bed|ption)|opt ?in|mailing list",
+    "newsletter": r"news( ?letters?)?|subscri(be|bed|ption)|opt ?in|mailing list",
     BARE_NAME: r"(your|contact)?name|nom|nombre|nome|naam|navn|namn|nimi|jmeno|meno|имя|author|お名前|nev"
     r"|nume|nama|isim|adiniz|ime|vardas|ім я|име|ονομα|نام|الاسم|名前|名字|이름",
 }
