@@ -4,6 +4,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from driftmend.engines import connect
+from driftmend.errors import Unavailable
 from tests.cases.pairs import (
     INCONCLUSIVE,
     SERVERS,
@@ -164,3 +166,15 @@ def test_a_connection_that_drops_between_two_writes_leaves_no_half_written_repai
             assert rows(pair.target) == [(1, "wrong"), (3, "extra")]
     assert {each["state"] for each in pair.cli("repairs", "list", "--json").json} <= {"failed"}
     assert outcome(pair.repair()) == VERIFIED
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mysql"])
+def test_connect_timeout_ends_the_wait_for_a_greeting_but_no_statement(make_db, engine):
+    db = make_db(engine)
+    with Proxy(urlsplit(db.url).port) as proxy:
+        url = f"{db.url_with(port=proxy.port)}?connect_timeout=2"
+        with connect(url) as database:
+            assert database.read(f"SELECT {'pg_' * (engine == 'postgres')}sleep(2.2)")
+        proxy.flowing.clear()
+        with pytest.raises(Unavailable, match="Cannot connect"), connect(url):
+            pass

@@ -52,9 +52,11 @@ class Proxy:
                 except OSError:
                     _close(client)
                     continue
+                # Before `cut` can close them, since an error here would end all accepting.
+                for each in (client, server):
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._sockets += [client, server]
                 for reader, writer in ((client, server), (server, client)):
-                    writer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     line = (queue.SimpleQueue(), reader is client)
                     threading.Thread(target=self._read, args=(reader, *line), daemon=True).start()
                     threading.Thread(target=self._write, args=(writer, *line), daemon=True).start()

@@ -116,11 +116,13 @@ def _open_connection(url: Url, timeout: float) -> "Connection[Any]":
         # Left to itself the driver would load the system's certificates, for 50 ms, and then not use them.
         options["ssl"] = _unverified()
     try:
+        # The driver's connect_timeout ends before the greeting, which a frozen server never sends.
         connection = pymysql.connect(
-            **options, autocommit=True, read_timeout=timeout + 30, defer_connect=True
+            **options, autocommit=True, read_timeout=options["connect_timeout"], defer_connect=True
         )
         connection._ssl_required = "ssl" in options and not tls_is_optional  # type: ignore[attr-defined]
         connection.connect()
+        connection._read_timeout = timeout + 30  # type: ignore[attr-defined]
         return connection
     except (pymysql.Error, OSError, UnicodeError) as error:
         hint = "Check the host, port, database, user and password, and that the server is running."
