@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from driftmend.cli.output import JsonFlag, WorkspaceOption, YesFlag, confirm, counted, print_table, say
+from driftmend.cli.output import JsonFlag, WorkspaceOption, YesFlag, confirm, print_table, say
 from driftmend.cli.session import LimitOption, enter, report, report_list
 from driftmend.cli.writers import (
     FormatOption,
@@ -22,6 +22,7 @@ from driftmend.contracts.jsontext import dump_json
 from driftmend.intake import erasing
 from driftmend.intake.datasets import operations, rows
 from driftmend.intake.exporting import Format, export_rows
+from driftmend.plurals import counted
 from driftmend.state.paging import walk
 
 app = typer.Typer(help="Manage datasets: tables that pages and event pipelines write to.")

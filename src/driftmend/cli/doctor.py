@@ -4,10 +4,11 @@ import typer
 
 from driftmend import oneoff
 from driftmend.cli.choices import Source, Target, with_choices
-from driftmend.cli.output import Exit, JsonFlag, counted, print_json, say
+from driftmend.cli.output import Exit, JsonFlag, print_json, say
 from driftmend.cli.pipeline_doctor import check_replication
 from driftmend.comparison.diagnosis import Diagnosis, diagnose
 from driftmend.engines import connect_pair
+from driftmend.plurals import counted
 
 
 @with_choices

@@ -37,10 +37,6 @@ def say(*lines: str, err: bool = False, colour: str | None = None) -> None:
         typer.secho(printable(line), err=err, fg=colour)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def print_json(value: object) -> None:
     print(json.dumps(value))
 

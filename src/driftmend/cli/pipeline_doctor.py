@@ -10,12 +10,12 @@ from typing import NoReturn
 
 import typer
 
-from driftmend.cli.output import Exit, counted, print_json, say
+from driftmend.cli.output import Exit, print_json, say
 from driftmend.comparison.options import Options
 from driftmend.engines import connect_pair
-from driftmend.engines.bulk import create_file
+from driftmend.engines.bulk import create_file, require_creatable
 from driftmend.engines.urls import Url, parse_url
-from driftmend.errors import InvalidInput
+from driftmend.plurals import counted
 from driftmend.replication.checks import source_problems, target_problems
 from driftmend.replication.layout import Layout
 
@@ -26,9 +26,7 @@ def _or_empty_file(target: Url) -> Iterator[Url]:
     if not target.path or os.path.exists(target.path):  # noqa: PTH110 - Path.exists raises on a long name
         yield target
         return
-    if not os.access(target.path.parent, os.W_OK):
-        cause = f"Cannot create {target.path}: its folder is absent or read-only."
-        raise InvalidInput(cause, "Check the path.")
+    require_creatable(target.path)
     with TemporaryDirectory() as folder:
         empty = replace(target, path=Path(folder, "empty"))
         create_file(empty)

@@ -4,9 +4,10 @@ import typer
 
 from driftmend import oneoff
 from driftmend.cli.choices import Source, Target, with_choices
-from driftmend.cli.output import Exit, JsonFlag, WorkspaceOption, YesFlag, confirm, counted, print_json, say
+from driftmend.cli.output import Exit, JsonFlag, WorkspaceOption, YesFlag, confirm, print_json, say
 from driftmend.cli.reporting import confirmation_text, progress_bar, stop
 from driftmend.comparison.report import Report
+from driftmend.plurals import counted
 from driftmend.repairs.keys.description import describe_outcome, describe_plan
 from driftmend.repairs.keys.plan import KeyPlan
 

@@ -4,9 +4,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from driftmend.cli.output import counted, print_table, printable, say
+from driftmend.cli.output import print_table, printable, say
 from driftmend.comparison.report import Difference, Report, Shown, TableReport, key_text, shortened
 from driftmend.comparison.run import OnProgress, Progress
+from driftmend.plurals import counted
 
 _ROWS_SHOWN = 10
 _CONFIRMATIONS = {

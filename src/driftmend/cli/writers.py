@@ -8,13 +8,14 @@ from typing import Annotated, Any
 
 import typer
 
-from driftmend.cli.output import JsonFlag, WorkspaceOption, YesFlag, confirm, counted, print_table, say
+from driftmend.cli.output import JsonFlag, WorkspaceOption, YesFlag, confirm, print_table, say
 from driftmend.cli.session import LimitOption, enter, report, report_list
 from driftmend.contracts.jsontext import dump_ascii, dump_json
 from driftmend.intake import erasing, publishing, writer_views
 from driftmend.intake.exporting import Format, export_submissions
 from driftmend.intake.replay import Replayed
 from driftmend.intake.writers import Family
+from driftmend.plurals import counted
 from driftmend.state.paging import walk
 
 FormatOption = Annotated[Format, typer.Option("--format", help="CSV or JSON Lines.")]

@@ -4,6 +4,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from driftmend.engines import engine_module
@@ -126,9 +127,13 @@ def create_file(url: Url) -> None:
     """Make an empty database, unless the URL leads to a server or a file that exists."""
     if not url.path or url.path.exists():
         return
-    if not os.access(url.path.parent, os.W_OK):
-        raise InvalidInput(f"Cannot create {url.path}: its folder is absent or read-only.", "Check the path.")
+    require_creatable(url.path)
     engine_module(url, "bulk").create_file(url.path)
+
+
+def require_creatable(path: Path) -> None:
+    if not os.access(path.parent, os.W_OK):
+        raise InvalidInput(f"Cannot create {path}: its folder is absent or read-only.", "Check the path.")
 
 
 def plain_integers(keys: Iterable[Row]) -> list[int] | None:

@@ -70,6 +70,16 @@ class Control(Tag):
     is_boxed_away: bool
 
     @property
+    def own_id(self) -> str:
+        """Empty for ASP.NET's, which only repeats the name and those of the control's containers."""
+        return "" if "$" in self.name else self.attributes.get("id", "")
+
+    @property
+    def question(self) -> str:
+        """Each of a group's buttons is labelled with its own choice, so the legend asks for them."""
+        return self.legend if self.type == "radio" else self.label
+
+    @property
     def required(self) -> bool:
         return "required" in self.attributes
 

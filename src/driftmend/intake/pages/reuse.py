@@ -22,8 +22,7 @@ def other_use(name: str, now: Revision, earlier: Iterable[Revision]) -> tuple[in
 
 
 def _question(control: Control) -> str:
-    wording = control.legend if control.type == "radio" else control.label
-    return wording or control.attributes.get("placeholder", "")
+    return control.question or control.attributes.get("placeholder", "")
 
 
 def _asks_otherwise(one: Control, other: Control) -> bool:

@@ -14,6 +14,7 @@ from driftmend import clock
 from driftmend.comparison.report import key_text
 from driftmend.contracts.jsontext import dump_json
 from driftmend.documents import dump_document
+from driftmend.plurals import counted
 from driftmend.version import __version__
 from driftmend.web.console import assets, prose, tones, values
 
@@ -58,7 +59,7 @@ def _exactly(instant: str) -> str:
 
 
 def _count(number: int, noun: str = "") -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
+    return counted(number, noun) if noun else f"{number:,}"
 
 
 @jinja2.pass_context

@@ -70,16 +70,14 @@ def _from_markup(scene: Scene, control: Control, vacancy: Vacancy, named: Clue |
         yield Clue(2.5 if vacancy.meaning == "message" else -2, "it is a box for a long text")
     if vacancy.meaning == "gender" and control.type == "radio" and meanings.is_a_gender(control.label):
         yield Clue(ENOUGH, f"one of its choices is {control.label[:60]!r}")
-    # Each of a group's buttons is labelled with its own choice.
-    label = control.legend if control.type == "radio" else control.label
+    label = control.question
     placeholder = attributes.get("placeholder", "")
     for what, text, full in (("label", label, 4.5), ("placeholder", placeholder, 4)):
         if "@" in text and " " not in text.strip():
             text = "email"
         if weight := _of_wording(scene, text, vacancy, control) * full:
             yield Clue(weight, f"its {what} is {(label if what == 'label' else placeholder)[:60]!r}")
-    # ASP.NET repeats the name in the id, with those of its containers.
-    identity = "" if "$" in control.name else attributes.get("id", "")
+    identity = control.own_id
     if identity and not named and (weight := _of_name(scene, identity, vacancy, control) * ENOUGH):
         yield Clue(weight, f"its id is {identity[:60]!r}")
 

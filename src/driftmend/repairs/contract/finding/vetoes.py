@@ -177,7 +177,7 @@ def _other_values(candidate: Candidate, vacancy: Vacancy) -> str | None:
 
 
 def _candidate_words(candidate: Candidate) -> str:
-    # ASP.NET leads a name with those of its containers, and repeats them in the id.
+    # ASP.NET leads a name with those of its containers.
     texts = [candidate.name.rpartition("$")[2], *candidate.spellings]
     if control := candidate.control:
         # A long label explains, and would bring in words that are not about the control.
@@ -185,7 +185,7 @@ def _candidate_words(candidate: Candidate) -> str:
         section = " ".join(
             word for word in spaced(control.legend).split() if _found(1, word) or word == "emergency"
         )
-        identity = "" if "$" in control.name else last_part(control.attributes.get("id", ""))
+        identity = last_part(control.own_id)
         placeholder = control.attributes.get("placeholder", "")
         is_example = "@" in placeholder or "/" in placeholder or len(placeholder.split()) > 4
         autocomplete = control.attributes.get("autocomplete", "")
